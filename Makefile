@@ -19,7 +19,7 @@ test:
 	go test -race $$(go list ./... | grep -v /cmd/otelcol-gpu)
 	@# This only loads configs. Under the race detector it would compile every stock component again.
 	go test ./cmd/otelcol-gpu
-	CGO_ENABLED=0 go build ./internal/... ./receiver/... ./processor/...
+	CGO_ENABLED=0 go build ./internal/... ./receiver/... ./processor/... ./connector/...
 
 ## e2e: the built programs against real servers, which it installs under .tools
 e2e: build $(TOOLS)/prometheus $(TOOLS)/builder
@@ -28,7 +28,7 @@ e2e: build $(TOOLS)/prometheus $(TOOLS)/builder
 
 ## bench: the figures in docs/development.md
 bench: build
-	go test -p 1 -run '^$$' -bench . -benchmem ./internal/... ./processor/...
+	go test -p 1 -run '^$$' -bench . -benchmem ./internal/... ./processor/... ./connector/...
 	go test -tags $(TAGS),e2e -run '^$$' -bench . -benchtime 2000x ./e2e
 
 lint: $(TOOLS)/golangci-lint

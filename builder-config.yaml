@@ -12,13 +12,26 @@ dist:
 receivers:
   - gomod: github.com/otelcolgpu/otelcol-gpu v0.1.0
     import: github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver
+  - gomod: github.com/otelcolgpu/otelcol-gpu v0.1.0
+    import: github.com/otelcolgpu/otelcol-gpu/receiver/rdmareceiver
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0
+  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/receiver/hostmetricsreceiver v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/receiver/prometheusreceiver v0.165.0
 
 processors:
   - gomod: github.com/otelcolgpu/otelcol-gpu v0.1.0
     import: github.com/otelcolgpu/otelcol-gpu/processor/gpujobprocessor
   - gomod: go.opentelemetry.io/collector/processor/memorylimiterprocessor v0.165.0
+  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor v0.165.0
+
+connectors:
+  - gomod: github.com/otelcolgpu/otelcol-gpu v0.1.0
+    import: github.com/otelcolgpu/otelcol-gpu/connector/gpucostconnector
+  - gomod: github.com/otelcolgpu/otelcol-gpu v0.1.0
+    import: github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector
+  - gomod: github.com/otelcolgpu/otelcol-gpu v0.1.0
+    import: github.com/otelcolgpu/otelcol-gpu/connector/gpustragglerconnector
+  - gomod: go.opentelemetry.io/collector/connector/forwardconnector v0.165.0
 
 exporters:
   - gomod: go.opentelemetry.io/collector/exporter/debugexporter v0.165.0
@@ -28,6 +41,7 @@ exporters:
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter v0.165.0
 
 extensions:
+  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/healthcheckextension v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage v0.165.0
 

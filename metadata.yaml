@@ -3,7 +3,8 @@ name: otelcol-gpu
 stability: alpha
 join_labels: [cluster, node, gpu_uuid, job_id]
 components:
-  receivers: [dcgm, otlp, prometheus]
-  processors: [gpu_job, memory_limiter]
+  receivers: [dcgm, host_metrics, otlp, prometheus, rdma]
+  processors: [filter, gpu_job, memory_limiter]
+  connectors: [forward, gpu_cost, gpu_quarantine, gpu_straggler]
   exporters: [debug, file, otlp_grpc, otlp_http, prometheus]
-  extensions: [file_storage, health_check]
+  extensions: [bearertokenauth, file_storage, health_check]

@@ -20,7 +20,7 @@ func newRootCommand() *cobra.Command {
 		Short:        "The operator's tool for otelcol-gpu",
 		SilenceUsage: true,
 	}
-	root.AddCommand(newEventsCommand(), newExplainCommand())
+	root.AddCommand(newDoctorCommand(), newEventsCommand(), newExplainCommand(), newMigrateCommand(), newReportCommand())
 	return root
 }
 

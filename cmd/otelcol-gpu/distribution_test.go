@@ -79,10 +79,9 @@ func TestMetadataDescribesTheDistribution(t *testing.T) {
 	assert.Contains(t, string(read(t, "builder-config.yaml")), "\n  name: "+metadata.Name+"\n")
 	assert.Equal(t, []string{gpu.KeyCluster, gpu.KeyNode, gpu.KeyUUID, gpu.KeyJobID}, metadata.JoinLabels)
 	assert.Equal(t, map[string][]string{
-		"receivers": types(factories.Receivers), "processors": types(factories.Processors),
+		"receivers": types(factories.Receivers), "processors": types(factories.Processors), "connectors": types(factories.Connectors),
 		"exporters": types(factories.Exporters), "extensions": types(factories.Extensions),
 	}, metadata.Components)
-	assert.Empty(t, factories.Connectors)
 	assert.Equal(t, metadata.Stability, strings.ToLower(factories.Receivers[component.MustNewType("dcgm")].MetricsStability().String()))
 	assert.Equal(t, metadata.Stability, strings.ToLower(factories.Processors[component.MustNewType("gpu_job")].MetricsStability().String()))
 }

@@ -61,8 +61,8 @@ func connect(endpoint Endpoint) (connection, error) {
 	switch {
 	case err == nil:
 		return &engine{devices: map[uint]gpu.Device{}}, nil
-	case err.Error() == errNoLibrary.Error():
-		return nil, fmt.Errorf("%w: install DCGM 4 (NVIDIA's package datacenter-gpu-manager-4-core), or restart with its directory in LD_LIBRARY_PATH", errNoLibrary)
+	case err.Error() == ErrNoLibrary.Error():
+		return nil, fmt.Errorf("%w: install DCGM 4 (NVIDIA's package datacenter-gpu-manager-4-core), or restart with its directory in LD_LIBRARY_PATH", ErrNoLibrary)
 	case endpoint == "":
 		return nil, fmt.Errorf("cannot start %v; run as root, or set endpoint to a running nv-hostengine: %w", endpoint, err)
 	default:

@@ -174,7 +174,7 @@ var sourceClauses = []clause{
 		time.Sleep(200 * time.Millisecond) // for the signal to reach every thread
 		for range 100 {
 			_, err := source.Read(t.Context())
-			require.ErrorIs(t, err, ErrHung)
+			require.ErrorIs(t, err, gpu.ErrHung)
 		}
 		assert.LessOrEqual(t, runtime.NumGoroutine(), goroutines+1)
 		e.Signal(syscall.SIGCONT)
@@ -207,8 +207,8 @@ func checkValues(t *testing.T, e *dcgmtest.Engine) {
 
 func open(t *testing.T, e *dcgmtest.Engine, interval time.Duration, extra ...gpu.Field) *Source {
 	t.Helper()
-	source, err := Open(Config{
-		Endpoint: Endpoint(e.Endpoint), Interval: interval,
+	source, err := Open(Endpoint(e.Endpoint), gpu.Request{
+		Interval: interval,
 		Fields: append([]gpu.Field{156, 200, 252, 1002, 1091}, extra...), SlowFields: []gpu.Field{250},
 	})
 	require.NoError(t, err)

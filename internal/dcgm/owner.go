@@ -5,18 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/driver"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/native"
 )
 
 const (
-	// callTimeout is our own: the library waits 60 s for a frozen engine, and
-	// go-dcgm has no way to shorten that.
-	callTimeout = 4 * time.Second
 	// linger keeps the connection, and an embedded engine's cache, across a reload.
 	linger = 10 * time.Second
 	// Each start of the embedded engine leaks memory, and one that fails leaks a
@@ -25,10 +24,7 @@ const (
 	lastEmbeddedRetry  = time.Hour
 )
 
-var (
-	errNoGPUs    = errors.New("DCGM finds no GPU")
-	errNoLibrary = errors.New("libdcgm.so.4 not found")
-)
+var errNoGPUs = errors.New("DCGM finds no GPU")
 
 // connection is an open engine. Any error from it ends its use.
 type connection interface {
@@ -37,36 +33,31 @@ type connection interface {
 	read() (gpu.Snapshot, error)
 	// xidMark changes when a newer XID is cached. ok is false if the engine cannot tell.
 	xidMark() (mark int64, ok bool, err error)
-	xidsSince(time.Time) (XIDBatch, error)
+	xidsSince(time.Time) (gpu.XIDBatch, error)
 	close()
 }
 
 // plan is what all the sources want together. DCGM knows a watcher by its
 // connection, so separate watches would undo each other.
 type plan struct {
-	endpoint     Endpoint
-	interval     time.Duration
-	fields, slow []gpu.Field
+	endpoint Endpoint
+	gpu.Request
 }
 
-func (p plan) equal(o plan) bool {
-	return p.endpoint == o.endpoint && p.interval == o.interval && slices.Equal(p.fields, o.fields) && slices.Equal(p.slow, o.slow)
-}
+func (p plan) equal(o plan) bool { return reflect.DeepEqual(p, o) }
 
 // owner lets one goroutine at a time into the library.
 type owner struct {
 	connect func(Endpoint) (connection, error)
 	// driverGPUs counts the GPUs that the kernel driver has, without calling it.
 	driverGPUs func() int
-	// turn is held by the goroutine that is in the library, for however long that takes.
-	turn chan struct{}
+	gate       *native.Gate
 
-	mu        sync.Mutex
-	sources   []*Source
-	busySince time.Time
-	idle      *time.Timer
+	mu      sync.Mutex
+	sources []*Source
+	idle    *time.Timer
 
-	// These belong to the holder of the turn.
+	// These belong to whoever is inside the gate.
 	conn          connection
 	endpoint      Endpoint
 	failure       error
@@ -76,14 +67,14 @@ type owner struct {
 }
 
 // process is the only owner, because go-dcgm has one connection for the whole process.
-var process = owner{connect: connect, driverGPUs: func() int { return driver.Count(os.DirFS("/")) }, turn: make(chan struct{}, 1)}
+var process = owner{connect: connect, driverGPUs: func() int { return driver.Count(os.DirFS("/")) }, gate: native.NewGate()}
 
 func (o *owner) register(s *Source) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.sources) > 0 && o.sources[0].config.Endpoint != s.config.Endpoint {
+	if len(o.sources) > 0 && o.sources[0].endpoint != s.endpoint {
 		return fmt.Errorf("a process can use only one DCGM engine, and %v is in use already: give every dcgm receiver the same endpoint",
-			o.sources[0].config.Endpoint)
+			o.sources[0].endpoint)
 	}
 	if o.idle != nil {
 		o.idle.Stop()
@@ -102,99 +93,61 @@ func (o *owner) unregister(s *Source) {
 }
 
 func (o *owner) closeIfUnused() {
-	select {
-	case o.turn <- struct{}{}:
+	err := o.gate.Do(context.Background(), func() {
 		if _, wanted := o.plan(); !wanted {
 			o.disconnect()
 		}
-		<-o.turn
-	default:
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		if len(o.sources) == 0 {
-			o.idle.Reset(linger)
-		}
+	})
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if err != nil && len(o.sources) == 0 {
+		o.idle.Reset(linger)
 	}
+}
+
+func (o *owner) want(s *Source, request gpu.Request) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	s.request = request
 }
 
 func (o *owner) plan() (p plan, wanted bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.sources) == 0 {
-		return plan{}, false
-	}
-	p = plan{endpoint: o.sources[0].config.Endpoint, interval: o.sources[0].config.Interval}
 	for _, s := range o.sources {
-		p.interval = min(p.interval, s.config.Interval)
-		p.fields = append(p.fields, s.config.Fields...)
-		p.slow = append(p.slow, s.config.SlowFields...)
+		p = plan{s.endpoint, p.With(s.request)}
 	}
-	return p, true
+	return p, len(o.sources) > 0
 }
 
-// call runs do on the connection, and waits for it no longer than callTimeout.
-// Behind a call that is stuck, others fail at once, so nothing piles up.
-func call[T gpu.Snapshot | XIDBatch](ctx context.Context, o *owner, do func(connection) (T, error)) (T, error) {
-	var none T
-	select {
-	case o.turn <- struct{}{}:
-	default:
-		select {
-		case o.turn <- struct{}{}:
-		case <-time.After(o.patience()):
-			return none, o.hung()
-		case <-ctx.Done():
-			return none, ctx.Err()
-		}
-	}
-	o.setBusySince(time.Now())
-
-	type outcome struct {
-		value T
-		err   error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		var out outcome
-		out.err = o.use(func(c connection) (err error) {
-			out.value, err = do(c)
+// call runs do on the connection, and waits for it no longer than native.Timeout.
+func call[T gpu.Snapshot | gpu.XIDBatch](ctx context.Context, o *owner, do func(connection) (T, error)) (T, error) {
+	value, err := native.Call(ctx, o.gate, func() (value T, err error) {
+		err = o.use(func(c connection) (err error) {
+			value, err = do(c)
 			return err
 		})
-		o.setBusySince(time.Time{})
-		<-o.turn
-		done <- out
-	}()
-	select {
-	case out := <-done:
-		return out.value, out.err
-	case <-time.After(callTimeout):
-		return none, o.hung()
-	case <-ctx.Done():
-		return none, ctx.Err()
+		return value, err
+	})
+	if errors.Is(err, gpu.ErrHung) {
+		err = o.hung()
 	}
+	return value, err
 }
 
-func (o *owner) setBusySince(t time.Time) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.busySince = t
-}
-
-// patience is how long the call in progress has left.
-func (o *owner) patience() time.Duration {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.busySince.IsZero() {
-		return callTimeout
-	}
-	return callTimeout - time.Since(o.busySince)
+// release disconnects at once. An embedded engine stops, and so closes the GPUs.
+func (o *owner) release(ctx context.Context) error {
+	return o.gate.Do(ctx, func() {
+		o.disconnect()
+		o.pause = 0
+	})
 }
 
 func (o *owner) hung() error {
 	if p, _ := o.plan(); p.endpoint != "" {
-		return fmt.Errorf("%w: %v has been silent for over %v; restart it if this lasts", ErrHung, p.endpoint, callTimeout)
+		return fmt.Errorf("DCGM is %w: %v has been silent for over %v; restart it if this lasts", gpu.ErrHung, p.endpoint, native.Timeout)
 	}
-	return fmt.Errorf("%w: the embedded engine has been busy for over %v. It may still be starting; if this lasts, see whether nvidia-smi hangs too", ErrHung, callTimeout)
+	return fmt.Errorf("DCGM is %w: the embedded engine has been busy for over %v. It may still be starting; if this lasts, see whether nvidia-smi hangs too", gpu.ErrHung, native.Timeout)
 }
 
 // use runs do on a working connection. A handle never recovers from its engine's
@@ -221,7 +174,7 @@ func (o *owner) use(do func(connection) error) error {
 		return o.failure
 	}
 	err := o.useNew(p, do)
-	if err == nil || p.endpoint != "" || errors.Is(err, errNoLibrary) {
+	if err == nil || p.endpoint != "" || errors.Is(err, ErrNoLibrary) {
 		o.pause = 0
 		return err
 	}

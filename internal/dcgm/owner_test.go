@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/native"
 )
 
 type fakeConnection struct {
@@ -28,15 +29,15 @@ func (f *fakeConnection) read() (gpu.Snapshot, error)   { return gpu.Snapshot{},
 func (f *fakeConnection) close()                        { f.closed.Add(1) }
 func (f *fakeConnection) xidMark() (int64, bool, error) { return f.mark, true, nil }
 
-func (f *fakeConnection) xidsSince(time.Time) (XIDBatch, error) {
+func (f *fakeConnection) xidsSince(time.Time) (gpu.XIDBatch, error) {
 	f.histories++
-	return XIDBatch{}, nil
+	return gpu.XIDBatch{}, nil
 }
 
 func fakeOwner() (*owner, *fakeConnection) {
 	conn := &fakeConnection{}
 	return &owner{
-		turn: make(chan struct{}, 1), driverGPUs: func() int { return conn.driverGPUs },
+		gate: native.NewGate(), driverGPUs: func() int { return conn.driverGPUs },
 		connect: func(Endpoint) (connection, error) {
 			if conn.opened.Add(1); conn.connectErr != nil {
 				return nil, conn.connectErr
@@ -66,12 +67,12 @@ func TestTheConnectionOutlivesAReload(t *testing.T) {
 
 func TestSourcesShareOneEndpointAndOnePlan(t *testing.T) {
 	o, conn := fakeOwner()
-	require.NoError(t, o.register(&Source{config: Config{Endpoint: "a:1", Interval: time.Minute, Fields: []gpu.Field{150}}}))
-	require.NoError(t, o.register(&Source{config: Config{Endpoint: "a:1", Interval: time.Second, Fields: []gpu.Field{155}}}))
+	require.NoError(t, o.register(&Source{endpoint: "a:1", request: gpu.Request{Interval: time.Minute, Fields: []gpu.Field{150}}}))
+	require.NoError(t, o.register(&Source{endpoint: "a:1", request: gpu.Request{Interval: time.Second, Fields: []gpu.Field{155}}}))
 	require.ErrorContains(t, o.register(&Source{}), "nv-hostengine at a:1 is in use already")
 	_, err := call(t.Context(), o, connection.read)
 	require.NoError(t, err)
-	assert.Equal(t, plan{endpoint: "a:1", interval: time.Second, fields: []gpu.Field{150, 155}}, conn.plan)
+	assert.Equal(t, plan{endpoint: "a:1", Request: gpu.Request{Interval: time.Second, Fields: []gpu.Field{150, 155}}}, conn.plan)
 }
 
 func TestAnEmbeddedEngineIsRestartedEverLessOftenUntilTheDriverArrives(t *testing.T) {
@@ -108,9 +109,9 @@ func TestOnlyTheFirstCallerWaitsForAHang(t *testing.T) {
 				<-release
 				return gpu.Snapshot{}, nil
 			})
-			require.ErrorIs(t, err, ErrHung)
+			require.ErrorIs(t, err, gpu.ErrHung)
 		}
-		assert.Equal(t, callTimeout, time.Since(began))
+		assert.Equal(t, native.Timeout, time.Since(began))
 		assert.EqualValues(t, 1, entered.Load())
 		close(release)
 		synctest.Wait()
@@ -121,7 +122,7 @@ func TestOnlyTheFirstCallerWaitsForAHang(t *testing.T) {
 
 func TestAFailedCallIsTriedOnceOnANewConnection(t *testing.T) {
 	o, conn := fakeOwner()
-	require.NoError(t, o.register(&Source{config: Config{Endpoint: "a:1"}}))
+	require.NoError(t, o.register(&Source{endpoint: "a:1"}))
 	_, err := call(t.Context(), o, connection.read)
 	require.NoError(t, err)
 	_, err = call(t.Context(), o, func(connection) (gpu.Snapshot, error) { return gpu.Snapshot{}, errors.New("boom") })
@@ -160,7 +161,7 @@ func TestTheCursorTakesEveryXIDOnceAndStaysBounded(t *testing.T) {
 		for range random.IntN(80) {
 			cache = append(cache, gpu.Fault{ID: fmt.Sprint(len(cache)), Time: now.Add(-time.Duration(random.Int64N(int64(settling))))})
 		}
-		var batch XIDBatch
+		var batch gpu.XIDBatch
 		for _, f := range cache {
 			if f.Time.UnixMicro() >= cursor.Floor {
 				batch.Faults = append(batch.Faults, f)
@@ -182,18 +183,18 @@ func TestTheCursorKnowsAnXIDThatANewEngineHasReadAgain(t *testing.T) {
 		return gpu.Fault{ID: fmt.Sprint("dcgm/1/0/79/", micros), Code: 79, Time: now.Add(time.Duration(micros) * time.Microsecond)}
 	}
 	var cursor XIDCursor
-	assert.Len(t, cursor.Take(XIDBatch{Faults: []gpu.Fault{at(0)}}, now), 1)
-	assert.Len(t, cursor.Take(XIDBatch{Faults: []gpu.Fault{at(0), at(1)}}, now), 1, "a repeat")
-	assert.Empty(t, cursor.Take(XIDBatch{Faults: []gpu.Fault{at(2), at(3)}}, now), "both again")
-	assert.Len(t, cursor.Take(XIDBatch{Faults: []gpu.Fault{at(2), at(3), at(4)}}, now), 1)
+	assert.Len(t, cursor.Take(gpu.XIDBatch{Faults: []gpu.Fault{at(0)}}, now), 1)
+	assert.Len(t, cursor.Take(gpu.XIDBatch{Faults: []gpu.Fault{at(0), at(1)}}, now), 1, "a repeat")
+	assert.Empty(t, cursor.Take(gpu.XIDBatch{Faults: []gpu.Fault{at(2), at(3)}}, now), "both again")
+	assert.Len(t, cursor.Take(gpu.XIDBatch{Faults: []gpu.Fault{at(2), at(3), at(4)}}, now), 1)
 }
 
 func TestTheCursorFollowsAClockThatIsSetBack(t *testing.T) {
 	now := time.Unix(1_800_000_000, 0)
 	var cursor XIDCursor
-	cursor.Take(XIDBatch{Overrun: true}, now)
+	cursor.Take(gpu.XIDBatch{Overrun: true}, now)
 	assert.Equal(t, now, cursor.Since())
-	cursor.Take(XIDBatch{}, now.Add(-time.Hour))
+	cursor.Take(gpu.XIDBatch{}, now.Add(-time.Hour))
 	assert.Equal(t, now.Add(-time.Hour-settling), cursor.Since())
 }
 

@@ -25,15 +25,15 @@ func (e *engine) xidMark() (mark int64, ok bool, err error) {
 	return mark, true, err
 }
 
-func (e *engine) xidsSince(since time.Time) (XIDBatch, error) {
+func (e *engine) xidsSince(since time.Time) (gpu.XIDBatch, error) {
 	values, _, err := godcgm.GetValuesSince(e.xid.group, e.xid.handle, since)
 	if err != nil && strings.Contains(err.Error(), "limit exceeded") {
-		return XIDBatch{Overrun: true}, nil
+		return gpu.XIDBatch{Overrun: true}, nil
 	}
 	if err != nil {
-		return XIDBatch{}, fmt.Errorf("read XIDs: %w", err)
+		return gpu.XIDBatch{}, fmt.Errorf("read XIDs: %w", err)
 	}
-	var batch XIDBatch
+	var batch gpu.XIDBatch
 	for i := range values {
 		v := &values[i]
 		// An entity with nothing to report gives a blank placeholder.

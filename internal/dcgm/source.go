@@ -9,13 +9,12 @@ import (
 	"net"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 )
 
-// ErrHung is wrapped by the error for a call that DCGM has not answered in time.
-var ErrHung = errors.New("DCGM is not answering")
+// ErrNoLibrary is wrapped by the error for a machine without DCGM.
+var ErrNoLibrary = errors.New("libdcgm.so.4 not found")
 
 // Endpoint is nv-hostengine's address, as host:port or unix:///path. Empty
 // means an engine embedded in this process.
@@ -49,29 +48,26 @@ func (e Endpoint) String() string {
 	return "nv-hostengine at " + string(e)
 }
 
-// Config says what to read.
-type Config struct {
-	Endpoint Endpoint
-	// Interval is how often Read will be called.
-	Interval time.Duration
-	// Fields are sampled at least once in each interval.
-	Fields []gpu.Field
-	// SlowFields rarely change, and are sampled less often.
-	SlowFields []gpu.Field
-}
-
 // Source is one user's view of the process's DCGM connection. Read and XIDs may
 // be called at the same time, but each from one goroutine only.
 type Source struct {
-	config Config
-	xids   xidPacer
+	endpoint Endpoint
+	// request is guarded by the owner's lock.
+	request gpu.Request
+	xids    xidPacer
 }
 
 // Open registers a user. It fails only if another endpoint is in use, and connects later.
-func Open(config Config) (*Source, error) {
-	s := &Source{config: config}
+func Open(endpoint Endpoint, request gpu.Request) (*Source, error) {
+	s := &Source{endpoint: endpoint, request: request}
 	return s, process.register(s)
 }
+
+// Want replaces the request. It does not wait for DCGM.
+func (s *Source) Want(request gpu.Request) { process.want(s, request) }
+
+// Release lets go of the engine, until the next Read or XIDs.
+func (*Source) Release(ctx context.Context) error { return process.release(ctx) }
 
 // Close gives the connection up. It does not wait for DCGM.
 func (s *Source) Close() { process.unregister(s) }

@@ -36,13 +36,13 @@ func uniqueName() string { return "otelcol-gpu-" + rand.Text() }
 func isProfiling(f gpu.Field) bool { return f >= 1001 && f < 1100 }
 
 func (e *engine) watchAll() error {
-	fast := slices.Concat(e.plan.fields, gpu.VitalFields)
-	slow := slices.DeleteFunc(slices.Concat(e.plan.slow, identityFields), func(f gpu.Field) bool { return slices.Contains(fast, f) })
+	fast := slices.Concat(e.plan.Fields, gpu.VitalFields)
+	slow := slices.DeleteFunc(slices.Concat(e.plan.SlowFields, identityFields), func(f gpu.Field) bool { return slices.Contains(fast, f) })
 	profiling := slices.DeleteFunc(slices.Clone(fast), func(f gpu.Field) bool { return !isProfiling(f) })
 	fast = slices.DeleteFunc(fast, isProfiling)
 	// A little under the interval, so that each collection finds a new sample.
-	period := e.plan.interval * 9 / 10
-	slowPeriod := max(period, min(10*e.plan.interval, 30*time.Second))
+	period := e.plan.Interval * 9 / 10
+	slowPeriod := max(period, min(10*e.plan.Interval, 30*time.Second))
 
 	var gpus []godcgm.GroupEntityPair
 	for _, id := range e.ids {

@@ -26,13 +26,6 @@ const (
 // MaxXIDs is the most samples that go-dcgm returns from one call.
 const MaxXIDs = 131072
 
-// XIDBatch is a stretch of DCGM's cache, in order of time.
-type XIDBatch struct {
-	Faults []gpu.Fault
-	// Overrun means that there were more than MaxXIDs, and none came.
-	Overrun bool
-}
-
 // xidPacer skips reads of the history, which cost ten times as much as a look at the newest sample.
 type xidPacer struct {
 	mark            int64
@@ -41,26 +34,26 @@ type xidPacer struct {
 
 // XIDs returns the cached XIDs from since on, or nothing if there is no sign of
 // a new one. An XIDCursor picks out those that are new.
-func (s *Source) XIDs(ctx context.Context, since time.Time) (XIDBatch, error) {
+func (s *Source) XIDs(ctx context.Context, since time.Time) (gpu.XIDBatch, error) {
 	pacer := s.xids // a call that is given up on may still write to this copy
-	batch, err := call(ctx, &process, func(c connection) (XIDBatch, error) { return pacer.read(c, since) })
+	batch, err := call(ctx, &process, func(c connection) (gpu.XIDBatch, error) { return pacer.read(c, since) })
 	if err == nil {
 		s.xids = pacer
 	}
 	return batch, err
 }
 
-func (p *xidPacer) read(c connection, since time.Time) (XIDBatch, error) {
+func (p *xidPacer) read(c connection, since time.Time) (gpu.XIDBatch, error) {
 	mark, ok, err := c.xidMark()
 	if err != nil {
-		return XIDBatch{}, err
+		return gpu.XIDBatch{}, err
 	}
 	now := time.Now()
 	if !ok || mark != p.mark {
 		p.mark, p.movedAt = mark, now
 	}
 	if now.Sub(p.movedAt) > settling && now.Sub(p.readAt) < sweepInterval {
-		return XIDBatch{}, nil
+		return gpu.XIDBatch{}, nil
 	}
 	p.readAt = now
 	return c.xidsSince(since)
@@ -78,7 +71,7 @@ type XIDCursor struct {
 func (c *XIDCursor) Since() time.Time { return time.UnixMicro(c.Floor) }
 
 // Take returns the XIDs of a batch that it has not returned before.
-func (c *XIDCursor) Take(batch XIDBatch, now time.Time) []gpu.Fault {
+func (c *XIDCursor) Take(batch gpu.XIDBatch, now time.Time) []gpu.Fault {
 	if c.Seen == nil {
 		c.Seen = map[string]int64{}
 	}
@@ -106,7 +99,7 @@ func (c *XIDCursor) Take(batch XIDBatch, now time.Time) []gpu.Fault {
 
 // forgetOriginal reports whether a fault is one that an earlier engine gave. A new engine reads
 // the kernel log again, and works each time out afresh, so the ids differ by a microsecond or so.
-func (c *XIDCursor) forgetOriginal(fault gpu.Fault, batch XIDBatch) bool {
+func (c *XIDCursor) forgetOriginal(fault gpu.Fault, batch gpu.XIDBatch) bool {
 	if !xid.ReadByDCGM(fault.Code) {
 		return false
 	}

@@ -8,6 +8,7 @@ type Source string
 // The sources.
 const (
 	SourceDCGM      Source = "dcgm"
+	SourceNVML      Source = "nvml"
 	SourceKernelLog Source = "kernel_log"
 )
 

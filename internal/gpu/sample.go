@@ -5,51 +5,40 @@ import "time"
 // Field is a measurement, by DCGM's field id and in DCGM's unit.
 type Field uint16
 
+// IsProfiling reports whether a field comes from the GPU's performance counters.
+func (f Field) IsProfiling() bool { return f >= 1001 && f < 1100 }
+
+// IsPerInstance reports whether each MIG instance has a value of its own. For
+// any other field DCGM gives an instance the board's value again.
+func (f Field) IsPerInstance() bool {
+	isMemory := f >= 250 && f <= 254
+	return isMemory || f >= 1001 && f <= 1008 || f >= 1013 && f <= 1034
+}
+
 // Sample is a field's value and the time at which the driver gave it.
 type Sample struct {
 	Value float64   `json:"value"`
 	Time  time.Time `json:"time"`
+	// Text is the value of a field that is a string.
+	Text string `json:"-"`
+}
+
+// Samples has only fields that are supported, present and fresh.
+type Samples = map[Field]Sample
+
+// Spread sums up a field's samples since the last reading.
+type Spread struct {
+	Min, Max, Sum float64
+	Count         int
+}
+
+// With adds a sample.
+func (s Spread) With(value float64) Spread {
+	if s.Count == 0 {
+		return Spread{value, value, value, 1}
+	}
+	return Spread{min(s.Min, value), max(s.Max, value), s.Sum + value, s.Count + 1}
 }
 
 // VitalFields are temperature, power and utilization. A GPU that works has at least one.
 var VitalFields = []Field{150, 155, 203}
-
-// Condition says whether a GPU is giving values.
-type Condition int
-
-// The conditions.
-const (
-	// Answering is the normal condition.
-	Answering Condition = iota
-	// Blank means that the source asks the driver, and gets errors.
-	Blank
-	// Stalled means that the source answers, but its samples have stopped.
-	Stalled
-	// Lost means that the source itself has given the GPU up.
-	Lost
-)
-
-// Links counts a GPU's NVLinks. Those that are disabled or absent are in neither number.
-type Links struct {
-	Up, Down int
-	Time     time.Time
-}
-
-// Reading is what a source knows of one GPU now.
-type Reading struct {
-	Device    Device
-	Condition Condition
-	// Samples has only fields that are supported, present and fresh.
-	Samples map[Field]Sample
-	// Links is nil if the source cannot tell, or the GPU has none.
-	Links *Links
-	// Instances are its MIG devices.
-	Instances []Instance
-}
-
-// Snapshot is one reading of a node.
-type Snapshot struct {
-	GPUs []Reading
-	// Shortfalls are sentences on what the source cannot provide, and why.
-	Shortfalls []string
-}

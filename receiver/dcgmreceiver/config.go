@@ -23,6 +23,7 @@ const minInterval = 100 * time.Millisecond
 // Config configures the dcgm receiver.
 type Config struct {
 	metadata.MetricsBuilderConfig `mapstructure:",squash"`
+	DropInConfig                  `mapstructure:",squash"`
 
 	CollectionInterval time.Duration `mapstructure:"collection_interval"`
 	// Source is auto or dcgm.
@@ -77,7 +78,7 @@ type HealthConfig struct {
 
 // Validate implements confmap's Validator.
 func (c *Config) Validate() error {
-	var errs []error
+	errs := []error{c.validate()}
 	if c.CollectionInterval < minInterval {
 		errs = append(errs, fmt.Errorf("collection_interval is %v, and must be at least %v; give it a unit, as in 15s", c.CollectionInterval, minInterval))
 	}

@@ -24,6 +24,7 @@ func NewFactory() receiver.Factory {
 func createDefaultConfig() component.Config {
 	return &Config{
 		MetricsBuilderConfig: metadata.NewDefaultMetricsBuilderConfig(),
+		DropInConfig:         defaultDropInConfig(),
 		CollectionInterval:   15 * time.Second,
 		Source:               "auto",
 		KernelLog:            KernelLogConfig{Enabled: true, Path: "/dev/kmsg"},

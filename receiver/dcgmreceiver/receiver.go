@@ -37,8 +37,10 @@ const (
 
 // source is where samples and cached XIDs come from.
 type source interface {
+	Want(gpu.Request)
 	Read(context.Context) (gpu.Snapshot, error)
-	XIDs(ctx context.Context, since time.Time) (dcgm.XIDBatch, error)
+	XIDs(ctx context.Context, since time.Time) (gpu.XIDBatch, error)
+	Release(context.Context) error
 	Close()
 }
 
@@ -56,7 +58,7 @@ type dcgmReceiver struct {
 	config        *Config
 	nextMetrics   consumer.Metrics
 	nextLogs      consumer.Logs
-	openSource    func(dcgm.Config) (source, error)
+	openSource    func(gpu.Request) (source, error)
 	openKernelLog func(string, kernellog.Options) (kernelLog, error)
 
 	obsreport *receiverhelper.ObsReport
@@ -72,6 +74,7 @@ type dcgmReceiver struct {
 	source  source
 	monitor *monitor.Monitor
 	metrics *metricsWriter
+	dropIn  *dropIn
 	workers lifecycle.Workers
 
 	dcgmUp, kernelLogUp sourceState
@@ -93,7 +96,7 @@ func newReceiver(set receiver.Settings, config *Config) (*dcgmReceiver, error) {
 	name, inventoried := node.Name(), make(chan struct{})
 	return &dcgmReceiver{
 		settings: set, config: config, obsreport: obsreport, telemetry: telemetry,
-		openSource:    func(c dcgm.Config) (source, error) { return dcgm.Open(c) },
+		openSource:    func(request gpu.Request) (source, error) { return dcgm.Open(dcgm.Endpoint(config.Endpoint), request) },
 		openKernelLog: func(path string, o kernellog.Options) (kernelLog, error) { return kernellog.Open(path, o) },
 		catalogue:     xid.New(overrides), nodeName: name, resource: node.Resource(name),
 		inventoried: inventoried, markInventoried: sync.OnceFunc(func() { close(inventoried) }),
@@ -115,8 +118,10 @@ func (r *dcgmReceiver) Start(ctx context.Context, host component.Host) (err erro
 	}
 
 	r.metrics = newMetricsWriter(r.settings, r.config, r.resource, r.boot.Time)
-	fields, slow := r.metrics.table.watched()
-	source, err := r.openSource(dcgm.Config{Endpoint: dcgm.Endpoint(r.config.Endpoint), Interval: r.config.CollectionInterval, Fields: fields, SlowFields: slow})
+	if r.dropIn, err = newDropIn(r); err != nil {
+		return err
+	}
+	source, err := r.openSource(r.request())
 	if err != nil {
 		return err
 	}
@@ -124,6 +129,7 @@ func (r *dcgmReceiver) Start(ctx context.Context, host component.Host) (err erro
 	r.monitor = monitor.New(stored, monitor.Options{
 		Catalogue: r.catalogue, DisabledRules: r.config.Health.disabled(), BootID: r.boot.ID, BootTime: r.boot.Time,
 		DiscardEvents: r.nextLogs == nil,
+		OnFault:       r.dropIn.fault,
 		OnDrop:        func(events int) { r.telemetry.DcgmDroppedEvents.Add(context.Background(), int64(events)) },
 	}, time.Now())
 

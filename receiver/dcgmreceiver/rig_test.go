@@ -26,7 +26,6 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/otelcolgpu/otelcol-gpu/internal/dcgm"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/kernellog"
 	"github.com/otelcolgpu/otelcol-gpu/internal/pdatatest"
@@ -115,8 +114,8 @@ func (r *rig) start() {
 	var err error
 	r.receiver, err = newReceiver(r.settings, r.config)
 	require.NoError(r.t, err)
-	r.receiver.openSource = func(c dcgm.Config) (source, error) {
-		r.locked(func() { r.fields = slices.Concat(c.Fields, c.SlowFields) })
+	r.receiver.openSource = func(request gpu.Request) (source, error) {
+		r.Want(request)
 		return r, nil
 	}
 	r.receiver.openKernelLog = r.openKernelLog
@@ -222,7 +221,7 @@ func (r *rig) outage() error {
 	case r.machine.Suffers(sim.EngineDown):
 		return errors.New("the engine is down")
 	case r.machine.Suffers(sim.EngineFrozen):
-		return dcgm.ErrHung
+		return gpu.ErrHung
 	}
 	return nil
 }
@@ -260,7 +259,7 @@ func (r *rig) Read(context.Context) (snapshot gpu.Snapshot, err error) {
 	return snapshot, nil
 }
 
-func (r *rig) XIDs(_ context.Context, since time.Time) (batch dcgm.XIDBatch, err error) {
+func (r *rig) XIDs(_ context.Context, since time.Time) (batch gpu.XIDBatch, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, f := range r.xids {
@@ -270,6 +269,12 @@ func (r *rig) XIDs(_ context.Context, since time.Time) (batch dcgm.XIDBatch, err
 	}
 	return batch, r.outage()
 }
+
+func (r *rig) Want(request gpu.Request) {
+	r.locked(func() { r.fields = slices.Concat(request.Fields, request.SlowFields) })
+}
+
+func (*rig) Release(context.Context) error { return nil }
 
 func (*rig) Close() {}
 

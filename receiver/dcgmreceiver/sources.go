@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/otelcolgpu/otelcol-gpu/internal/dcgm"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
 	"github.com/otelcolgpu/otelcol-gpu/internal/driver"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/kernellog"
@@ -23,7 +24,13 @@ const (
 	headStart = 200 * time.Millisecond
 )
 
+func (r *dcgmReceiver) request() gpu.Request {
+	fields, slow := r.metrics.table.watched()
+	return gpu.Request{Interval: r.config.CollectionInterval, Fields: fields, SlowFields: slow}.With(r.dropIn.request())
+}
+
 func (r *dcgmReceiver) collect(ctx context.Context) {
+	r.source.Want(r.request())
 	snapshot, err := r.source.Read(ctx)
 	if ctx.Err() != nil {
 		return
@@ -33,7 +40,7 @@ func (r *dcgmReceiver) collect(ctx context.Context) {
 	}
 	r.telemetry.DcgmInvalidSamples.Add(ctx, int64(r.metrics.table.dropInvalid(snapshot.GPUs)))
 	// An embedded engine cannot be frozen or cut off by itself, so its hang is the driver's.
-	observation := monitor.Observation{Readings: snapshot.GPUs, DriverHung: r.config.Endpoint == "" && errors.Is(err, dcgm.ErrHung)}
+	observation := monitor.Observation{Readings: snapshot.GPUs, DriverHung: r.config.Endpoint == "" && errors.Is(err, gpu.ErrHung)}
 	if err == nil {
 		err = silence(snapshot.GPUs)
 	}
@@ -46,9 +53,13 @@ func (r *dcgmReceiver) collect(ctx context.Context) {
 	if r.nextMetrics == nil {
 		return
 	}
-	metrics := r.metrics.write(now, snapshot.GPUs, statuses, map[metadata.AttributeGpuSource]*bool{
-		metadata.AttributeGpuSourceDcgm: r.dcgmUp.Load(), metadata.AttributeGpuSourceKernelLog: r.kernelLogUp.Load(),
-	})
+	metrics := pmetric.NewMetrics()
+	if r.config.otel() {
+		metrics = r.metrics.write(now, snapshot.GPUs, statuses, map[metadata.AttributeGpuSource]*bool{
+			metadata.AttributeGpuSourceDcgm: r.dcgmUp.Load(), metadata.AttributeGpuSourceKernelLog: r.kernelLogUp.Load(),
+		})
+	}
+	r.dropIn.write(now, snapshot, metrics)
 	points := metrics.DataPointCount()
 	ctx = r.obsreport.StartMetricsOp(ctx)
 	err = r.nextMetrics.ConsumeMetrics(ctx, metrics)

@@ -55,6 +55,8 @@ type Options struct {
 	BootTime      time.Time
 	// DiscardEvents is for a receiver that is in no logs pipeline.
 	DiscardEvents bool
+	// OnFault is told of each fault that is reported, and how many occurrences it stands for.
+	OnFault func(f gpu.Fault, count int)
 	// OnDrop is told how many events a full outbox has dropped.
 	OnDrop func(events int)
 }
@@ -132,7 +134,7 @@ func (m *Monitor) KernelEntry(entry kernellog.Entry, now time.Time) {
 }
 
 // DCGMBatch takes a stretch of DCGM's cache, which may repeat what it has had.
-func (m *Monitor) DCGMBatch(batch dcgm.XIDBatch, now time.Time) {
+func (m *Monitor) DCGMBatch(batch gpu.XIDBatch, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if batch.Overrun {
@@ -197,6 +199,7 @@ func (m *Monitor) report(records []faultstream.Record) {
 		if count := m.xidCount(f.Device.UUID); f.Kind == gpu.KindXID && count != nil {
 			count.ByCategory[m.options.Catalogue.Judge(f).Category] += int64(record.Count)
 		}
+		m.options.OnFault(f, record.Count)
 		m.post(Event{Fault: &record})
 	}
 }
