@@ -1,0 +1,134 @@
+// Package field is the catalogue of DCGM's fields: their ids, names and types,
+// and the hardware that has them. It needs no DCGM library.
+package field
+
+import (
+	_ "embed"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+)
+
+// Info describes a field.
+type Info struct {
+	ID gpu.Field
+	// Name is the one that DCGM 4.6 uses.
+	Name  string
+	Type  Type
+	Level Level
+}
+
+// Type is the type of a field's values.
+type Type string
+
+// The types. A Timestamp is an integer, in microseconds since 1970.
+const (
+	Int       Type = "int"
+	Double    Type = "double"
+	String    Type = "string"
+	Binary    Type = "binary"
+	Timestamp Type = "timestamp"
+)
+
+// Level is the kind of hardware to read a field on.
+type Level string
+
+// The levels. GPU covers the fields that DCGM files under MIG instances, and
+// Other those of vGPUs and ConnectX cards.
+const (
+	Global Level = "global"
+	GPU    Level = "gpu"
+	Switch Level = "switch"
+	Link   Level = "link"
+	CPU    Level = "cpu"
+	Core   Level = "core"
+	Other  Level = "other"
+)
+
+// table has a row for each field. Its last cell lists the current name, then the older ones.
+//
+//go:embed fields.tsv
+var table string
+
+type catalogue struct {
+	byID map[gpu.Field]Info
+	// byName has its keys in upper case.
+	byName map[string]gpu.Field
+	names  []string
+}
+
+var load = sync.OnceValue(func() catalogue {
+	c := catalogue{byID: map[gpu.Field]Info{}, byName: map[string]gpu.Field{}}
+	_, rows, _ := strings.Cut(table, "\n")
+	for row := range strings.Lines(rows) {
+		cells := strings.Fields(row)
+		number, err := strconv.ParseUint(cells[0], 10, 16)
+		if err != nil {
+			panic(err)
+		}
+		id, names := gpu.Field(number), cells[3:]
+		c.byID[id] = Info{ID: id, Name: names[0], Type: Type(cells[1]), Level: Level(cells[2])}
+		c.names = append(c.names, names...)
+		for _, name := range names {
+			c.byName[strings.ToUpper(name)] = id
+		}
+	}
+	return c
+})
+
+// ByID finds a field by its id.
+func ByID(id gpu.Field) (Info, bool) {
+	info, ok := load().byID[id]
+	return info, ok
+}
+
+// Lookup finds a field by its decimal id, or by any name that it has had, in any letter case.
+func Lookup(text string) (Info, error) {
+	text = strings.TrimSpace(text)
+	c := load()
+	if id, ok := c.byName[strings.ToUpper(text)]; ok {
+		return c.byID[id], nil
+	}
+	if strings.Trim(text, "0123456789") != "" {
+		return Info{}, fmt.Errorf("DCGM has no field %.80q; the nearest name is %s", text, Nearest(text))
+	}
+	if number, err := strconv.ParseUint(text, 10, 16); err == nil {
+		if info, ok := ByID(gpu.Field(number)); ok {
+			return info, nil
+		}
+	}
+	return Info{}, fmt.Errorf("DCGM has no field with the id %.80q", text)
+}
+
+// Nearest is the name most like text, among those of the fields and the others given.
+func Nearest(text string, others ...string) string {
+	const longest = 100
+	text = strings.ToUpper(text[:min(len(text), longest)])
+	// A name is often written without its prefix.
+	spellings := []string{text}
+	if !strings.HasPrefix(text, "DCGM") {
+		spellings = append(spellings, "DCGM_FI_"+text, "DCGM_FI_DEV_"+text, "DCGM_FI_PROF_"+text)
+	}
+	nearest, least := "", math.MaxInt
+	for _, names := range [][]string{others, load().names} {
+		for _, name := range names {
+			for _, spelling := range spellings {
+				d := 2 * levenshtein.ComputeDistance(spelling, strings.ToUpper(name))
+				// The 1.x names, which are in lower case, lose a tie.
+				if strings.HasPrefix(name, "dcgm") {
+					d++
+				}
+				if d < least {
+					nearest, least = name, d
+				}
+			}
+		}
+	}
+	return nearest
+}
