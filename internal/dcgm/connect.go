@@ -23,24 +23,12 @@ const (
 // engine is a connection through go-dcgm. Its existence proves that the library
 // is loaded; without that, any other call into go-dcgm kills the process.
 type engine struct {
-	plan            plan
-	ids             []uint
-	devices         map[uint]gpu.Device
-	hierarchy       hierarchy
-	hierarchyReadAt time.Time
-
-	groups                []godcgm.GroupHandle
-	fast, slow, profiling *watch
-	xid, mig              *watch
-	// unprofiled is a GPU on which profiling was refused.
-	unprofiled *watch
-	shortfalls []string
+	// devices outlast the watches, so that a GPU has a name even when it is lost.
+	devices map[uint]gpu.Device
 	// historyOnly is set for an engine that refuses the library's latest-values calls.
 	historyOnly bool
-
-	links       map[uint]gpu.Links
-	linksErr    error
-	linksReadAt time.Time
+	links       linkStates
+	watches
 }
 
 func connect(endpoint Endpoint) (connection, error) {
@@ -82,26 +70,42 @@ func (e *engine) follow(p plan) error {
 	if len(ids) == 0 {
 		return errNoGPUs
 	}
+	began, unprofiled := time.Now(), p.Unprofiled
+	p.Unprofiled = nil
 	same := p.equal(e.plan) && slices.Equal(ids, e.ids)
-	if same && time.Since(e.hierarchyReadAt) < e.xid.period {
-		return nil
+	// A new instance takes the entity id of one that was destroyed, so those are checked often.
+	if since := time.Since(e.hierarchyReadAt); !same || since >= p.SlowInterval() || len(e.hierarchy) > 0 && since >= e.period() {
+		hierarchy, hierarchyErr := readHierarchy()
+		if e.hierarchyReadAt = time.Now(); !same || hierarchyErr == nil && !maps.Equal(hierarchy, e.hierarchy) {
+			if err := e.watchAfresh(p, ids, hierarchy, hierarchyErr); err != nil {
+				return err
+			}
+		}
 	}
-	hierarchy, hierarchyErr := readHierarchy()
-	if e.hierarchyReadAt = time.Now(); same && (hierarchyErr != nil || maps.Equal(hierarchy, e.hierarchy)) && !e.profilingArrived() {
-		return nil
+	if time.Since(e.partsReadAt) >= p.SlowInterval() {
+		e.parts, e.partsReadAt = e.findParts(), time.Now()
 	}
-	e.unwatchAll()
-	*e = engine{plan: p, ids: ids, devices: e.devices, hierarchy: hierarchy, hierarchyReadAt: time.Now()}
-	if hierarchyErr != nil {
-		e.shortfalls = append(e.shortfalls, fmt.Sprintf("MIG instances, and XIDs on them, will be missed (%v).", hierarchyErr))
-	}
-	began := time.Now()
-	if err := e.watchAll(); err != nil {
+	if err := errors.Join(e.followProfiling(unprofiled), e.followPlaces()); err != nil {
 		return err
 	}
 	if time.Since(began) >= libraryTimeout {
 		return errors.New("the engine stalled while the watches were set up, so its refusals cannot be trusted")
 	}
-	_, err = e.read() // for the identities, which XIDs need too
+	return nil
+}
+
+func (e *engine) watchAfresh(p plan, ids []uint, hierarchy hierarchy, hierarchyErr error) error {
+	e.unwatchAll()
+	e.watches = watches{plan: p, ids: ids, hierarchy: hierarchy, hierarchyReadAt: time.Now(), profiling: planProfiling(p)}
+	for on := onGPULink; on <= onNIC; on++ {
+		e.places[on] = e.planPlace(on)
+	}
+	if err := e.watchAll(); err != nil {
+		return err
+	}
+	if hierarchyErr != nil {
+		e.shortfalls = append(e.shortfalls, fmt.Sprintf("MIG instances, and XIDs on them, will be missed (%v).", hierarchyErr))
+	}
+	_, err := e.read(time.Time{}, time.Time{}) // for the identities and the links, which the other watches and XIDs need
 	return err
 }

@@ -90,7 +90,7 @@ var sourceClauses = []clause{
 	{name: "drops samples that have stopped", check: func(t *testing.T, e *dcgmtest.Engine) {
 		source := open(t, e, 100*time.Millisecond)
 		awaitSnapshot(t, source)
-		fast := process.conn.(*engine).fast
+		fast := process.conn.(*engine).sampled[1]
 		require.NoError(t, godcgm.UnwatchFields(fast.handle, fast.group))
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
 			snapshot, err := source.Read(t.Context())
@@ -207,13 +207,7 @@ func checkValues(t *testing.T, e *dcgmtest.Engine) {
 
 func open(t *testing.T, e *dcgmtest.Engine, interval time.Duration, extra ...gpu.Field) *Source {
 	t.Helper()
-	source, err := Open(Endpoint(e.Endpoint), gpu.Request{
-		Interval: interval,
-		Fields: append([]gpu.Field{156, 200, 252, 1002, 1091}, extra...), SlowFields: []gpu.Field{250},
-	})
-	require.NoError(t, err)
-	t.Cleanup(source.Close)
-	return source
+	return request(t, e, gpu.Request{Interval: interval, Fields: append([]gpu.Field{156, 200, 252, 1002, 1091}, extra...), SlowFields: []gpu.Field{250}})
 }
 
 func awaitSnapshot(t *testing.T, source *Source) (snapshot gpu.Snapshot) {

@@ -3,7 +3,6 @@
 package dcgm
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -15,7 +14,7 @@ import (
 const fieldMaxSlices = 69
 
 // hierarchy is DCGM's GPU instances and compute instances. Their entity ids are not NVML's ids.
-type hierarchy map[godcgm.GroupEntityPair]godcgm.MigEntityInfo
+type hierarchy map[entity]godcgm.MigEntityInfo
 
 func readHierarchy() (hierarchy, error) {
 	list, err := godcgm.GetGPUInstanceHierarchy()
@@ -29,46 +28,40 @@ func readHierarchy() (hierarchy, error) {
 	return h, nil
 }
 
-func (h hierarchy) entities() []godcgm.GroupEntityPair {
-	return slices.SortedFunc(maps.Keys(h), func(a, b godcgm.GroupEntityPair) int {
-		return cmp.Or(cmp.Compare(a.EntityGroupId, b.EntityGroupId), cmp.Compare(a.EntityId, b.EntityId))
-	})
+func (h hierarchy) entities() []entity { return slices.SortedFunc(maps.Keys(h), compareEntities) }
+
+// gpuInstances leaves out the compute instances.
+func (h hierarchy) gpuInstances(uuid string) []entity {
+	return slices.DeleteFunc(h.entities(), func(e entity) bool { return e.EntityGroupId != godcgm.FE_GPU_I || h[e].GpuUuid != uuid })
 }
 
-// readInstances lists the MIG devices by their GPU's UUID. A UUID belongs to a
-// compute instance, and the profile to the GPU instance that it is in.
-func (e *engine) readInstances() (map[string][]gpu.Instance, error) {
-	if e.mig == nil {
-		return nil, nil
-	}
-	uuids, names := map[godcgm.GroupEntityPair]string{}, map[godcgm.GroupEntityPair]string{}
-	err := e.latest(e.mig, func(v *godcgm.FieldValue_v2) {
-		entity := godcgm.GroupEntityPair{EntityGroupId: v.EntityGroupId, EntityId: v.EntityID}
-		if v.FieldID == fieldUUID {
-			uuids[entity] = text(v)
-		} else {
-			names[entity] = text(v)
+// addInstances gives a reading its MIG devices. A UUID belongs to a compute
+// instance, and the profile and the values to the GPU instance that it is in.
+func (h hierarchy) addInstances(reading *gpu.Reading, values values) {
+	for _, parent := range h.gpuInstances(reading.Device.UUID) {
+		info, samples := h[parent], values[parent]
+		instance := gpu.Instance{
+			ID: int(info.NvmlInstanceId), Profile: samples[fieldModel].Text,
+			Slices: int(info.NvmlProfileSlices), MaxSlices: int(reading.Samples[fieldMaxSlices].Value),
 		}
-	})
-	byGPU := map[string][]gpu.Instance{}
-	for _, entity := range e.mig.entities {
-		info := e.hierarchy[entity]
-		if entity.EntityGroupId != godcgm.FE_GPU_I {
-			continue
-		}
-		instance := gpu.Instance{ID: int(info.NvmlInstanceId), Profile: names[entity], Slices: int(info.NvmlProfileSlices)}
-		devices := []string{uuids[entity]}
-		for _, child := range e.mig.entities {
-			if other := e.hierarchy[child]; other.GpuUuid == info.GpuUuid && other.NvmlInstanceId == info.NvmlInstanceId && !slices.Contains(devices, uuids[child]) && uuids[child] != "" {
-				devices = append(devices, uuids[child])
+		var devices []string
+		for _, child := range h.entities() {
+			uuid := values[child][fieldUUID].Text
+			if other := h[child]; other.GpuUuid == info.GpuUuid && other.NvmlInstanceId == info.NvmlInstanceId && !slices.Contains(devices, uuid) && uuid != "" {
+				devices = append(devices, uuid)
 			}
 		}
-		if len(devices) > 1 && devices[0] == "" {
-			devices = devices[1:]
+		if devices == nil {
+			devices = []string{""}
 		}
 		for _, instance.UUID = range devices {
-			byGPU[info.GpuUuid] = append(byGPU[info.GpuUuid], instance)
+			reading.Instances = append(reading.Instances, instance)
 		}
+		if reading.InstanceSamples == nil {
+			reading.InstanceSamples = map[int]gpu.Samples{}
+		}
+		own := maps.Clone(samples)
+		maps.DeleteFunc(own, func(f gpu.Field, _ gpu.Sample) bool { return !f.IsPerInstance() })
+		reading.InstanceSamples[instance.ID] = own
 	}
-	return byGPU, err
 }

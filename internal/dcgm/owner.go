@@ -24,13 +24,17 @@ const (
 	lastEmbeddedRetry  = time.Hour
 )
 
-var errNoGPUs = errors.New("DCGM finds no GPU")
+var (
+	errNoGPUs   = errors.New("DCGM finds no GPU")
+	errDetached = errors.New("DCGM has been detached from the driver; dcgmi set --attach-driver brings it back")
+)
 
 // connection is an open engine. Any error from it ends its use.
 type connection interface {
 	// follow makes the engine watch the plan's fields on the GPUs that it has now.
 	follow(plan) error
-	read() (gpu.Snapshot, error)
+	read(from, to time.Time) (gpu.Snapshot, error)
+	versions() (versions, error)
 	// xidMark changes when a newer XID is cached. ok is false if the engine cannot tell.
 	xidMark() (mark int64, ok bool, err error)
 	xidsSince(time.Time) (gpu.XIDBatch, error)
@@ -58,12 +62,13 @@ type owner struct {
 	idle    *time.Timer
 
 	// These belong to whoever is inside the gate.
-	conn          connection
-	endpoint      Endpoint
-	failure       error
-	retryAt       time.Time
-	pause         time.Duration
-	gpusAtFailure int
+	conn     connection
+	endpoint Endpoint
+	failure  error
+	retryAt  time.Time
+	pause    time.Duration
+	// lastCount is how many GPUs the driver had at the last look.
+	lastCount int
 }
 
 // process is the only owner, because go-dcgm has one connection for the whole process.
@@ -121,7 +126,7 @@ func (o *owner) plan() (p plan, wanted bool) {
 }
 
 // call runs do on the connection, and waits for it no longer than native.Timeout.
-func call[T gpu.Snapshot | gpu.XIDBatch](ctx context.Context, o *owner, do func(connection) (T, error)) (T, error) {
+func call[T gpu.Snapshot | gpu.XIDBatch | versions](ctx context.Context, o *owner, do func(connection) (T, error)) (T, error) {
 	value, err := native.Call(ctx, o.gate, func() (value T, err error) {
 		err = o.use(func(c connection) (err error) {
 			value, err = do(c)
@@ -161,25 +166,34 @@ func (o *owner) use(do func(connection) error) error {
 		o.disconnect()
 		o.endpoint, o.pause = p.endpoint, 0
 	}
+	// An embedded engine sees only the GPUs that were there when it started.
+	if o.conn != nil && p.endpoint == "" {
+		count := o.driverGPUs()
+		if count > o.lastCount {
+			o.disconnect()
+		}
+		o.lastCount = count
+	}
 	if o.conn != nil {
 		if o.attempt(p, do) == nil {
 			return nil
 		}
 		o.disconnect()
 	}
-	if o.pause > 0 && o.driverGPUs() != o.gpusAtFailure {
+	if o.pause > 0 && o.driverGPUs() != o.lastCount {
 		o.pause = 0
 	}
 	if o.pause > 0 && time.Now().Before(o.retryAt) {
 		return o.failure
 	}
+	o.lastCount = o.driverGPUs()
 	err := o.useNew(p, do)
 	if err == nil || p.endpoint != "" || errors.Is(err, ErrNoLibrary) {
 		o.pause = 0
 		return err
 	}
 	o.pause = min(max(2*o.pause, firstEmbeddedRetry), lastEmbeddedRetry)
-	o.failure, o.retryAt, o.gpusAtFailure = err, time.Now().Add(o.pause), o.driverGPUs()
+	o.failure, o.retryAt = err, time.Now().Add(o.pause)
 	return err
 }
 
@@ -192,6 +206,8 @@ func (o *owner) useNew(p plan, do func(connection) error) (err error) {
 	}
 	o.disconnect()
 	switch {
+	case errors.Is(err, errDetached):
+		return err
 	case !errors.Is(err, errNoGPUs):
 		return fmt.Errorf("cannot read %v; see its log, and restart it if this lasts: %w", p.endpoint, err)
 	case p.endpoint == "":

@@ -24,10 +24,11 @@ type fakeConnection struct {
 	mark, histories       int64
 }
 
-func (f *fakeConnection) follow(p plan) error           { f.plan = p; return f.followErr }
-func (f *fakeConnection) read() (gpu.Snapshot, error)   { return gpu.Snapshot{}, nil }
-func (f *fakeConnection) close()                        { f.closed.Add(1) }
-func (f *fakeConnection) xidMark() (int64, bool, error) { return f.mark, true, nil }
+func (f *fakeConnection) follow(p plan) error                     { f.plan = p; return f.followErr }
+func (*fakeConnection) read(_, _ time.Time) (gpu.Snapshot, error) { return gpu.Snapshot{}, nil }
+func (*fakeConnection) versions() (versions, error)               { return versions{}, nil }
+func (f *fakeConnection) close()                                  { f.closed.Add(1) }
+func (f *fakeConnection) xidMark() (int64, bool, error)           { return f.mark, true, nil }
 
 func (f *fakeConnection) xidsSince(time.Time) (gpu.XIDBatch, error) {
 	f.histories++
@@ -53,7 +54,7 @@ func TestTheConnectionOutlivesAReload(t *testing.T) {
 		for range 3 {
 			s := &Source{}
 			require.NoError(t, o.register(s))
-			_, err := call(t.Context(), o, connection.read)
+			_, err := call(t.Context(), o, connection.versions)
 			require.NoError(t, err)
 			o.unregister(s)
 			time.Sleep(linger / 2)
@@ -70,7 +71,7 @@ func TestSourcesShareOneEndpointAndOnePlan(t *testing.T) {
 	require.NoError(t, o.register(&Source{endpoint: "a:1", request: gpu.Request{Interval: time.Minute, Fields: []gpu.Field{150}}}))
 	require.NoError(t, o.register(&Source{endpoint: "a:1", request: gpu.Request{Interval: time.Second, Fields: []gpu.Field{155}}}))
 	require.ErrorContains(t, o.register(&Source{}), "nv-hostengine at a:1 is in use already")
-	_, err := call(t.Context(), o, connection.read)
+	_, err := call(t.Context(), o, connection.versions)
 	require.NoError(t, err)
 	assert.Equal(t, plan{endpoint: "a:1", Request: gpu.Request{Interval: time.Second, Fields: []gpu.Field{150, 155}}}, conn.plan)
 }
@@ -85,13 +86,13 @@ func TestAnEmbeddedEngineIsRestartedEverLessOftenUntilTheDriverArrives(t *testin
 			require.NoError(t, o.register(&Source{}))
 			fail(conn)
 			for range 3 * 360 {
-				_, err := call(t.Context(), o, connection.read)
+				_, err := call(t.Context(), o, connection.versions)
 				require.ErrorContains(t, err, want)
 				time.Sleep(10 * time.Second)
 			}
 			assert.EqualValues(t, 11, conn.opened.Load(), "in three hours")
 			conn.connectErr, conn.followErr, conn.driverGPUs = nil, nil, 8
-			_, err := call(t.Context(), o, connection.read)
+			_, err := call(t.Context(), o, connection.versions)
 			assert.NoError(t, err)
 		})
 	}
@@ -115,7 +116,7 @@ func TestOnlyTheFirstCallerWaitsForAHang(t *testing.T) {
 		assert.EqualValues(t, 1, entered.Load())
 		close(release)
 		synctest.Wait()
-		_, err := call(t.Context(), o, connection.read)
+		_, err := call(t.Context(), o, connection.versions)
 		assert.NoError(t, err)
 	})
 }
@@ -123,7 +124,7 @@ func TestOnlyTheFirstCallerWaitsForAHang(t *testing.T) {
 func TestAFailedCallIsTriedOnceOnANewConnection(t *testing.T) {
 	o, conn := fakeOwner()
 	require.NoError(t, o.register(&Source{endpoint: "a:1"}))
-	_, err := call(t.Context(), o, connection.read)
+	_, err := call(t.Context(), o, connection.versions)
 	require.NoError(t, err)
 	_, err = call(t.Context(), o, func(connection) (gpu.Snapshot, error) { return gpu.Snapshot{}, errors.New("boom") })
 	require.ErrorContains(t, err, "cannot read nv-hostengine at a:1")

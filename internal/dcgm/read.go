@@ -3,11 +3,8 @@
 package dcgm
 
 import (
-	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strings"
 	"time"
 
 	godcgm "github.com/NVIDIA/go-dcgm/pkg/dcgm"
@@ -25,122 +22,114 @@ const (
 	fieldPCI      = 57
 	fieldFirmware = 85
 	fieldXID      = 230
-
-	// valuesPerCall keeps a call within go-dcgm's buffer pool. Each value takes 4 KiB.
-	valuesPerCall = 128
 )
 
 // Identity is read as fields because GetDeviceInfo is slow, and fails on an older engine.
 var identityFields = []gpu.Field{fieldDriver, fieldModel, fieldIndex, fieldSerial, fieldUUID, fieldMinor, fieldPCI, fieldFirmware}
 
-func (e *engine) read() (gpu.Snapshot, error) {
+// read sums up the fast samples from one time to another.
+func (e *engine) read(from, to time.Time) (gpu.Snapshot, error) {
 	readings := map[uint]*gpu.Reading{}
 	for _, id := range e.ids {
-		readings[id] = &gpu.Reading{Samples: map[gpu.Field]gpu.Sample{}}
+		readings[id] = &gpu.Reading{}
 		if _, known := e.devices[id]; !known {
 			e.devices[id] = gpu.Device{Index: int(id), Minor: gpu.Unnumbered}
 		}
 	}
-	for _, w := range []*watch{e.slow, e.fast, e.profiling} {
-		if w == nil {
-			continue
-		}
-		err := e.latest(w, func(v *godcgm.FieldValue_v2) {
-			if reading := readings[v.EntityID]; reading != nil {
-				e.take(reading, v, w.maxAge)
-			}
-		})
-		if err != nil {
+	watches := slices.Concat(e.sampled, e.profilingWatches())
+	for _, p := range e.places {
+		watches = append(watches, p.watches...)
+	}
+	all := values{}
+	for _, w := range watches {
+		if err := e.latest(w, func(v *godcgm.FieldValue_v2) { e.take(all, readings, v, w.maxAge) }); err != nil {
 			return gpu.Snapshot{}, err
 		}
 	}
-
-	instances, err := e.readInstances()
-	if err != nil {
+	if err := e.readSpreads(readings, from, to); err != nil {
 		return gpu.Snapshot{}, err
 	}
 
-	var snapshot gpu.Snapshot
-	for _, id := range e.ids {
-		reading := readings[id]
-		reading.Device, reading.Instances = e.devices[id], instances[e.devices[id].UUID]
-		for i := range reading.Instances {
-			reading.Instances[i].MaxSlices = int(reading.Samples[fieldMaxSlices].Value)
-		}
+	answering := false
+	for id, reading := range readings {
+		reading.Device, reading.Samples = e.devices[id], all[gpuEntity(id)]
 		if slices.ContainsFunc(gpu.VitalFields, func(f gpu.Field) bool { _, ok := reading.Samples[f]; return ok }) {
-			reading.Condition, reading.Links = gpu.Answering, e.linksOf(id)
-		} else if status := godcgm.GetGPUStatus(id); status == godcgm.EntityStatusLost || status == godcgm.EntityStatusInaccessible {
-			reading.Condition = gpu.Lost
+			reading.Condition, answering = gpu.Answering, true
+			continue
 		}
-		if reading.Device.UUID != "" {
+		switch godcgm.GetGPUStatus(id) {
+		case godcgm.EntityStatusLost, godcgm.EntityStatusInaccessible:
+			reading.Condition = gpu.Lost
+		case godcgm.EntityStatusDetached:
+			delete(readings, id)
+		}
+	}
+	if len(readings) == 0 {
+		return gpu.Snapshot{}, errDetached
+	}
+
+	snapshot := gpu.Snapshot{Shortfalls: slices.Concat(e.shortfalls, e.profilingShortfalls(), e.missingParts(), e.readHealth(readings))}
+	// These wait for the driver, so they are not asked of one that may be hung.
+	if answering && time.Since(e.links.readAt) >= e.plan.SlowInterval()-e.period()/2 {
+		e.links = readLinks()
+	}
+	if answering && e.plan.Peers {
+		snapshot.Shortfalls = append(snapshot.Shortfalls, e.readPeers(readings)...)
+	}
+	for _, id := range e.ids {
+		if reading := readings[id]; reading != nil && reading.Device.UUID != "" {
+			if e.hierarchy.addInstances(reading, all); reading.Condition == gpu.Answering {
+				e.addLinks(reading, id, all)
+			}
 			snapshot.GPUs = append(snapshot.GPUs, *reading)
 		}
 	}
-	snapshot.Shortfalls = slices.Clone(e.shortfalls)
+	for _, p := range e.parts {
+		part := gpu.Part{Kind: p.kind, ID: int(p.entity.EntityId), CPU: p.cpu, Samples: all[p.entity]}
+		if answering {
+			part.Links = e.linksOf(p.entity, all)
+		}
+		snapshot.Parts = append(snapshot.Parts, part)
+	}
 	if e.historyOnly {
 		snapshot.Shortfalls = append(snapshot.Shortfalls,
 			"nv-hostengine is older than libdcgm, so it is read through its history, at many times the cost. Install one version of both.")
 	}
-	if e.linksErr != nil {
+	if e.links.err != nil {
 		snapshot.Shortfalls = append(snapshot.Shortfalls,
-			fmt.Sprintf("NVLink states are left out (%v); they need libdcgm and nv-hostengine 4.6, with the nvswitch module.", e.linksErr))
+			fmt.Sprintf("NVLink states are left out (%v); they need libdcgm and nv-hostengine 4.6, with the nvswitch module.", e.links.err))
 	}
 	return snapshot, nil
 }
 
-func (e *engine) take(reading *gpu.Reading, v *godcgm.FieldValue_v2, maxAge time.Duration) {
+func (e *engine) take(all values, readings map[uint]*gpu.Reading, v *godcgm.FieldValue_v2, maxAge time.Duration) {
 	field := gpu.Field(v.FieldID)
-	sampled := time.UnixMicro(v.TS)
-	age := time.Since(sampled)
-	switch {
-	case slices.Contains(identityFields, field):
-		if v.Status == godcgm.DCGM_ST_OK {
+	sample := gpu.Sample{Time: time.UnixMicro(v.TS), Text: text(v)}
+	age, isGPU := time.Since(sample.Time), v.EntityGroupId == godcgm.FE_GPU && readings[v.EntityID] != nil
+	vital := isGPU && slices.Contains(gpu.VitalFields, field)
+	if slices.Contains(identityFields, field) && v.Status == godcgm.DCGM_ST_OK {
+		if age = 0; isGPU { // a name does not go stale
 			e.identify(v)
 		}
+		if isGPU && !slices.Contains(e.plan.Fields, field) && !slices.Contains(e.plan.SlowFields, field) {
+			return
+		}
+	}
+	switch {
 	// The engine goes on serving its last sample after sampling stops.
 	case v.Status == godcgm.DCGM_ST_NO_DATA, v.Status == godcgm.DCGM_ST_OK && age > maxAge:
-		if slices.Contains(gpu.VitalFields, field) {
-			reading.Condition = gpu.Stalled
+		if vital {
+			readings[v.EntityID].Condition = gpu.Stalled
 		}
 	// A sample from the future is just as frozen: the clock has been set back.
 	case v.Status == godcgm.DCGM_ST_OK && age >= -maxAge:
-		if value, ok := number(v); ok {
-			reading.Samples[field] = gpu.Sample{Value: value, Time: sampled}
-		} else if slices.Contains(gpu.VitalFields, field) && driverFailed(v) {
-			reading.Condition = gpu.Blank
+		var ok bool
+		if sample.Value, ok = number(v); ok || sample.Text != "" {
+			all.put(v, sample)
+		} else if vital && driverFailed(v) {
+			readings[v.EntityID].Condition = gpu.Blank
 		}
 	}
-}
-
-// number gives a numeric value unless it is one of DCGM's sentinels, which come with status OK.
-func number(v *godcgm.FieldValue_v2) (float64, bool) {
-	switch v.FieldType {
-	case godcgm.DCGM_FT_INT64:
-		n := v.Int64()
-		// Some fields pass a 32-bit sentinel through. A counter is at these four values only in passing.
-		is32 := n >= godcgm.DCGM_FT_INT32_BLANK && n <= godcgm.DCGM_FT_INT32_NOT_PERMISSIONED
-		return float64(n), n < godcgm.DCGM_FT_INT64_BLANK && !is32
-	case godcgm.DCGM_FT_DOUBLE:
-		n := v.Float64()
-		return n, math.Abs(n) < godcgm.DCGM_FT_FP64_BLANK // false for NaN too
-	}
-	return 0, false
-}
-
-// text gives a string value, or nothing for a sentinel.
-func text(v *godcgm.FieldValue_v2) string {
-	if v.Status != godcgm.DCGM_ST_OK || v.StringValue == nil || strings.HasPrefix(*v.StringValue, "<<<") {
-		return ""
-	}
-	return strings.ToValidUTF8(*v.StringValue, "?")
-}
-
-// driverFailed tells the sentinel for an error from those for "not supported" and "no permission".
-func driverFailed(v *godcgm.FieldValue_v2) bool {
-	if v.FieldType == godcgm.DCGM_FT_DOUBLE {
-		return v.Float64() == godcgm.DCGM_FT_FP64_BLANK
-	}
-	return v.Int64() == godcgm.DCGM_FT_INT64_BLANK
 }
 
 // identify keeps what was last known of a GPU, so that it has a name even when it is lost.
@@ -172,71 +161,32 @@ func (e *engine) identify(v *godcgm.FieldValue_v2) {
 	e.devices[v.EntityID] = device
 }
 
-// latest passes on the newest sample of each of a watch's fields.
-func (e *engine) latest(w *watch, take func(*godcgm.FieldValue_v2)) error {
-	if e.historyOnly {
-		return latestFromHistory(w, take)
-	}
-	if len(w.entities) == 0 {
-		return nil // go-dcgm panics on an empty list
-	}
-	for fields := range slices.Chunk(w.fields, max(valuesPerCall/len(w.entities), 1)) {
-		values, err := godcgm.EntitiesGetLatestValues(w.entities, fields, 0)
-		if dcgmErr, ok := errors.AsType[*godcgm.Error](err); ok && int(dcgmErr.Code) == godcgm.DCGM_ST_FUNCTION_NOT_FOUND {
-			e.historyOnly = true
-			return latestFromHistory(w, take)
-		}
-		if err != nil {
-			return fmt.Errorf("read the latest values: %w", err)
-		}
-		for i := range values {
-			take(&values[i])
-		}
-	}
-	return nil
-}
-
-// latestFromHistory looks back no further than it must, since another client
-// may have the engine keep many samples.
-func latestFromHistory(w *watch, take func(*godcgm.FieldValue_v2)) error {
-	values, _, err := godcgm.GetValuesSince(w.group, w.handle, time.Now().Add(-w.maxAge))
-	if err != nil {
-		return fmt.Errorf("read recent values: %w", err)
-	}
-	// A series' samples come together, the oldest first.
-	for i := range values {
-		if i+1 == len(values) || values[i+1].FieldID != values[i].FieldID || values[i+1].EntityID != values[i].EntityID ||
-			values[i+1].EntityGroupId != values[i].EntityGroupId {
-			take(&values[i])
-		}
-	}
-	return nil
-}
-
-// linksOf counts a GPU's links. Each request makes the engine ask the driver about every link.
-func (e *engine) linksOf(id uint) *gpu.Links {
-	if time.Since(e.linksReadAt) >= e.slow.period-e.fast.period/2 {
-		var links []godcgm.NvLinkStatus
-		links, e.linksErr = godcgm.GetNvLinkLinkStatus()
-		e.links, e.linksReadAt = map[uint]gpu.Links{}, time.Now()
-		for _, link := range links {
-			counts := e.links[link.ParentId]
-			switch {
-			case link.ParentType != godcgm.FE_GPU:
-				continue
-			case link.State == godcgm.LS_UP:
-				counts.Up++
-			case link.State == godcgm.LS_DOWN:
-				counts.Down++
-			default:
-				continue
+// linksOf gives a GPU's or a switch's links their values. The ids of the GPU's totals stand for each link's part too.
+func (e *engine) linksOf(parent entity, all values) []gpu.Link {
+	links := slices.Clone(e.links.of[parent])
+	for i := range links {
+		samples := all[linkEntity(parent, links[i].ID)]
+		for _, total := range e.plan.LinkFields {
+			if s, ok := samples[perLink[total]]; ok {
+				samples[total] = s
 			}
-			e.links[link.ParentId] = counts
+		}
+		links[i].Samples = samples
+	}
+	return links
+}
+
+func (e *engine) addLinks(reading *gpu.Reading, id uint, all values) {
+	each := e.linksOf(gpuEntity(id), all)
+	if len(each) == 0 {
+		return
+	}
+	reading.Links = &gpu.Links{Time: e.links.readAt, Each: each}
+	for _, link := range each {
+		if link.Up {
+			reading.Links.Up++
+		} else {
+			reading.Links.Down++
 		}
 	}
-	if counts, ok := e.links[id]; ok {
-		counts.Time = e.linksReadAt
-		return &counts
-	}
-	return nil
 }

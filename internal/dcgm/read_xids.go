@@ -51,7 +51,7 @@ func (e *engine) fault(v *godcgm.FieldValue_v2, code int) gpu.Fault {
 		ID:   fmt.Sprintf("dcgm/%d/%d/%d/%d", v.EntityGroupId, v.EntityID, code, v.TS),
 		Kind: gpu.KindXID, Code: code, Time: time.UnixMicro(v.TS), Source: gpu.SourceDCGM, Verified: true,
 	}
-	instance, isInstance := e.hierarchy[godcgm.GroupEntityPair{EntityGroupId: v.EntityGroupId, EntityId: v.EntityID}]
+	instance, isInstance := e.hierarchy[entityOf(v)]
 	if !isInstance {
 		fault.Device = e.devices[v.EntityID]
 		return fault

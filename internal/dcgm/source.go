@@ -9,6 +9,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 )
@@ -53,8 +54,9 @@ func (e Endpoint) String() string {
 type Source struct {
 	endpoint Endpoint
 	// request is guarded by the owner's lock.
-	request gpu.Request
-	xids    xidPacer
+	request  gpu.Request
+	lastRead time.Time
+	xids     xidPacer
 }
 
 // Open registers a user. It fails only if another endpoint is in use, and connects later.
@@ -74,5 +76,15 @@ func (s *Source) Close() { process.unregister(s) }
 
 // Read returns the latest values of every GPU. The error names the cause and the cure.
 func (s *Source) Read(ctx context.Context) (gpu.Snapshot, error) {
-	return call(ctx, &process, connection.read)
+	last, now := s.lastRead, time.Now()
+	s.lastRead = now
+	return call(ctx, &process, func(c connection) (gpu.Snapshot, error) { return c.read(last, now) })
+}
+
+type versions struct{ library, engine string }
+
+// Versions asks libdcgm and the engine for theirs.
+func (*Source) Versions(ctx context.Context) (library, engine string, err error) {
+	v, err := call(ctx, &process, connection.versions)
+	return v.library, v.engine, err
 }

@@ -20,9 +20,12 @@ const (
 	lateness = 2 * time.Second
 )
 
+// maxGroupFields is the most fields that an engine takes in a group, one fewer than its header says.
+const maxGroupFields = 127
+
 // watch is some fields that the engine samples on some entities.
 type watch struct {
-	entities []godcgm.GroupEntityPair
+	entities []entity
 	group    godcgm.GroupHandle
 	fields   []godcgm.Short
 	handle   godcgm.FieldHandle
@@ -30,23 +33,46 @@ type watch struct {
 	maxAge   time.Duration
 }
 
+// watches are all that is set up for one plan on one set of GPUs and MIG instances.
+type watches struct {
+	plan            plan
+	ids             []uint
+	hierarchy       hierarchy
+	hierarchyReadAt time.Time
+	parts           []part
+	partsReadAt     time.Time
+
+	groups []godcgm.GroupHandle
+	// sampled are the watches on GPUs and instances, apart from profiling. spread are among them.
+	sampled, spread []*watch
+	xid             *watch
+	profiling       profiling
+	places          [onNIC + 1]placed
+	// checked is the group of DCGM's health check.
+	checked    *godcgm.GroupHandle
+	shortfalls []string
+}
+
+// period is a little under the interval, so that each collection finds a new sample.
+func (w *watches) period() time.Duration { return w.plan.Interval * 9 / 10 }
+
 // uniqueName is for groups, whose names are shared by all of an engine's clients.
 func uniqueName() string { return "otelcol-gpu-" + rand.Text() }
 
-func isProfiling(f gpu.Field) bool { return f >= 1001 && f < 1100 }
-
 func (e *engine) watchAll() error {
-	fast := slices.Concat(e.plan.Fields, gpu.VitalFields)
-	slow := slices.DeleteFunc(slices.Concat(e.plan.SlowFields, identityFields), func(f gpu.Field) bool { return slices.Contains(fast, f) })
-	profiling := slices.DeleteFunc(slices.Clone(fast), func(f gpu.Field) bool { return !isProfiling(f) })
-	fast = slices.DeleteFunc(fast, isProfiling)
-	// A little under the interval, so that each collection finds a new sample.
-	period := e.plan.Interval * 9 / 10
-	slowPeriod := max(period, min(10*e.plan.Interval, 30*time.Second))
+	// A second watch of a field would replace the first one's period.
+	except := func(fields, others []gpu.Field) []gpu.Field {
+		return slices.DeleteFunc(fields, func(f gpu.Field) bool {
+			return f.IsProfiling() || f == fieldXID || slices.Contains(others, f) || slices.Contains(e.plan.SpreadFields, f)
+		})
+	}
+	fast := except(fieldsOn(onGPU, e.plan.Fields, gpu.VitalFields), nil)
+	slow := except(fieldsOn(onGPU, e.plan.SlowFields, identityFields), fast)
+	period, slowPeriod := e.period(), e.plan.SlowInterval()
 
-	var gpus []godcgm.GroupEntityPair
+	var gpus []entity
 	for _, id := range e.ids {
-		gpus = append(gpus, godcgm.GroupEntityPair{EntityGroupId: godcgm.FE_GPU, EntityId: id})
+		gpus = append(gpus, gpuEntity(id))
 	}
 	all, err := e.group(gpus)
 	if err != nil {
@@ -62,99 +88,60 @@ func (e *engine) watchAll() error {
 		if err != nil {
 			return err
 		}
-		e.mig = e.watchWhatWorks(alone.every(slowPeriod), []gpu.Field{fieldModel, fieldUUID})
-		slow = append(slow, fieldMaxSlices)
+		own := slices.DeleteFunc(slices.Concat(fast, slow, e.plan.SpreadFields), func(f gpu.Field) bool { return !f.IsPerInstance() })
+		e.sampled = slices.Concat(e.watchWhatWorks(alone.every(slowPeriod), []gpu.Field{fieldModel, fieldUUID}), e.watchWhatWorks(alone.every(period), own))
+		slow = append(slow, except([]gpu.Field{fieldMaxSlices}, fast)...)
 	}
 	e.xid = withInstances.every(slowPeriod)
 	e.xid.maxAge = xidRetention
 	if err := e.xid.start([]godcgm.Short{fieldXID}); err != nil {
 		return err
 	}
-	e.fast, e.slow = e.watchWhatWorks(all.every(period), fast), e.watchWhatWorks(all.every(slowPeriod), slow)
-	if err := e.watchProfiling(all.every(period), profiling); err != nil || len(e.shortfalls) == 0 {
-		return err
+	often := all.every(period)
+	often.period = e.plan.SpreadInterval
+	e.spread = e.watchWhatWorks(often, e.plan.SpreadFields)
+	fastWatches, slowWatches := e.watchWhatWorks(all.every(period), fast), e.watchWhatWorks(all.every(slowPeriod), slow)
+	e.sampled = slices.Concat(e.sampled, e.spread, slowWatches, fastWatches)
+	if e.plan.Health {
+		e.watchHealth(all)
 	}
 	// Every engine knows the XID field. If it is refused too, the fault is not with the fields, and may pass.
 	spare, err := godcgm.FieldGroupCreate(uniqueName(), []godcgm.Short{fieldXID})
 	if err != nil {
 		return err
 	}
-	if e.fast == nil || e.slow == nil {
+	if fastWatches == nil || slowWatches == nil {
 		return fmt.Errorf("no field can be watched: %q", e.shortfalls)
 	}
 	return godcgm.FieldGroupDestroy(spare)
 }
 
-// profilingArrived reports whether a GPU that refused profiling would take it now, as when another profiler has finished.
-func (e *engine) profilingArrived() bool {
-	if e.unprofiled == nil {
-		return false
+// watchWhatWorks watches the fields that the engine takes, in as many groups as they need.
+func (e *engine) watchWhatWorks(like *watch, fields []gpu.Field) (started []*watch) {
+	for wanted := range slices.Chunk(shorts(fields), maxGroupFields) {
+		if w := new(*like); w.start(wanted) == nil || e.startWhatWorks(w, wanted) == nil {
+			started = append(started, w)
+		}
 	}
-	accepted, _ := e.unprofiled.accepted(e.unprofiled.fields)
-	return len(accepted) > 0
+	return started
 }
 
-// watchProfiling keeps profiling apart, because one GPU that cannot do it fails the whole watch.
-func (e *engine) watchProfiling(all *watch, fields []gpu.Field) error {
-	if len(fields) == 0 {
-		return nil
-	}
-	whole := all.start(shorts(fields))
-	if whole == nil {
-		e.profiling = all
-		return nil
-	}
-	var able []godcgm.GroupEntityPair
-	var unable []uint
-	for _, entity := range all.entities {
-		one, err := newWatch([]godcgm.GroupEntityPair{entity})
-		if err != nil {
-			return err
-		}
-		if accepted, _ := one.every(all.period).accepted(shorts(fields)[:1]); len(accepted) > 0 {
-			able = append(able, entity)
-		} else {
-			if unable = append(unable, entity.EntityId); e.unprofiled == nil {
-				e.unprofiled, e.groups = one.every(all.period), append(e.groups, one.group)
-				e.unprofiled.fields = shorts(fields)[:1]
-				continue
-			}
-		}
-		_ = godcgm.DestroyGroup(one.group)
-	}
-	if len(unable) > 0 {
-		e.shortfalls = append(e.shortfalls, fmt.Sprintf("GPUs %v give no profiling metrics (%v). Before Hopper these need "+
-			"NVIDIA's package datacenter-gpu-manager-4-proprietary, CAP_SYS_ADMIN, and no other profiler running.", unable, whole))
-	}
-	if len(able) == 0 {
-		return nil
-	}
-	some, err := e.group(able)
-	if err == nil {
-		e.profiling = e.watchWhatWorks(some.every(all.period), fields)
-	}
-	return err
-}
-
-// watchWhatWorks watches the fields that the engine takes, and notes the rest. It gives nil if there are none.
-func (e *engine) watchWhatWorks(w *watch, fields []gpu.Field) *watch {
-	wanted := shorts(fields)
-	if w.start(wanted) == nil {
-		return w
-	}
+// startWhatWorks is for fields that were refused together. It notes those at fault, and fails if that is all of them.
+func (e *engine) startWhatWorks(w *watch, wanted []godcgm.Short) error {
 	accepted, err := w.accepted(wanted)
 	if len(accepted) > 0 {
 		if startErr := w.start(accepted); startErr != nil {
 			accepted, err = nil, startErr
 		}
 	}
-	if refused := slices.DeleteFunc(wanted, func(f godcgm.Short) bool { return slices.Contains(accepted, f) }); len(refused) > 0 {
-		e.shortfalls = append(e.shortfalls, fmt.Sprintf("DCGM refuses fields %v (%v); a newer DCGM may know them.", refused, err))
+	refused := slices.DeleteFunc(slices.Clone(wanted), func(f godcgm.Short) bool { return slices.Contains(accepted, f) })
+	if shortfall := fmt.Sprintf("DCGM refuses fields %v (%v); a newer DCGM may know them.", refused, err); len(refused) > 0 && !slices.Contains(e.shortfalls, shortfall) {
+		e.shortfalls = append(e.shortfalls, shortfall)
 	}
 	if len(accepted) == 0 {
-		return nil
+		return err
 	}
-	return w
+	return nil
 }
 
 // accepted finds by halving which fields the engine takes, since one unknown field fails a whole group.
@@ -182,7 +169,7 @@ func shorts(fields []gpu.Field) []godcgm.Short {
 }
 
 // group makes a group that lasts until unwatchAll.
-func (e *engine) group(entities []godcgm.GroupEntityPair) (watch, error) {
+func (e *engine) group(entities []entity) (watch, error) {
 	w, err := newWatch(entities)
 	if err == nil {
 		e.groups = append(e.groups, w.group)
@@ -191,15 +178,15 @@ func (e *engine) group(entities []godcgm.GroupEntityPair) (watch, error) {
 }
 
 // newWatch makes a group of the entities that the engine will admit to one.
-func newWatch(entities []godcgm.GroupEntityPair) (watch, error) {
+func newWatch(entities []entity) (watch, error) {
 	group, err := godcgm.CreateGroup(uniqueName())
 	if err != nil {
 		return watch{}, err
 	}
 	w := watch{group: group}
-	for _, entity := range entities {
-		if godcgm.AddEntityToGroup(group, entity.EntityGroupId, entity.EntityId) == nil {
-			w.entities = append(w.entities, entity)
+	for _, member := range entities {
+		if godcgm.AddEntityToGroup(group, member.EntityGroupId, member.EntityId) == nil {
+			w.entities = append(w.entities, member)
 		}
 	}
 	return w, nil
@@ -222,10 +209,14 @@ func (w *watch) start(fields []godcgm.Short) error {
 		return err
 	}
 	w.fields, w.handle = fields, handle
-	if err = godcgm.WatchFieldsWithGroupEx(handle, w.group, w.period.Microseconds(), w.maxAge.Seconds(), 0); err != nil {
+	if err = w.begin(); err != nil {
 		w.stop()
 	}
 	return err
+}
+
+func (w *watch) begin() error {
+	return godcgm.WatchFieldsWithGroupEx(w.handle, w.group, w.period.Microseconds(), w.maxAge.Seconds(), 0)
 }
 
 // stop ignores errors: they mean that the watch, or the engine, is gone already.
@@ -236,11 +227,19 @@ func (w *watch) stop() {
 	}
 }
 
-func (e *engine) unwatchAll() {
-	for _, w := range []*watch{e.fast, e.slow, e.profiling, e.xid, e.mig} {
-		w.stop()
+func (w *watches) unwatchAll() {
+	w.xid.stop()
+	for _, each := range w.sampled {
+		each.stop()
 	}
-	for _, group := range e.groups {
+	w.profiling.close()
+	for _, p := range w.places {
+		p.close()
+	}
+	if w.checked != nil {
+		_ = godcgm.HealthSet(*w.checked, 0)
+	}
+	for _, group := range w.groups {
 		_ = godcgm.DestroyGroup(group)
 	}
 }

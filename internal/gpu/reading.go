@@ -85,9 +85,10 @@ const (
 	Switch PartKind = "switch"
 	CPU    PartKind = "cpu"
 	Core   PartKind = "core"
+	NIC    PartKind = "nic"
 )
 
-// Part is an NVSwitch, a Grace CPU or one of its cores.
+// Part is an NVSwitch, a ConnectX card, or a Grace CPU or one of its cores.
 type Part struct {
 	Kind PartKind
 	// ID is DCGM's. CPU is that of a core's CPU.

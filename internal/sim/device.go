@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 )
 
 // Value is the driver's answer for one field: Text or Number, unless Missing.
@@ -36,14 +34,6 @@ const (
 	reservedMiB = 480
 )
 
-// Instances are what a GPU with MIG is split into.
-var Instances = []gpu.Instance{{ID: 7, Profile: "1g.10gb", Slices: 1}, {ID: 8, Profile: "1g.10gb", Slices: 1}, {ID: 2, Profile: "3g.40gb", Slices: 3}}
-
-// InstanceIndex finds an id in Instances, or gives -1.
-func InstanceIndex(id int) int {
-	return slices.IndexFunc(Instances, func(i gpu.Instance) bool { return i.ID == id })
-}
-
 // device is one simulated H100. Its identity is that of the synthetic nodes
 // that real DCGM is tested with, so that one suite can check both.
 type device struct {
@@ -58,6 +48,7 @@ type device struct {
 	climbing  map[int]float64
 	linksDown int
 	lost      bool
+	split     bool
 }
 
 type running struct {
@@ -67,6 +58,7 @@ type running struct {
 
 func newDevice(index int, hardware Hardware) *device {
 	d := &device{index: index, minor: (index + hardware.GPUs/2) % hardware.GPUs, hardware: hardware, celsius: 32}
+	d.split = slices.Contains(hardware.MIG, index)
 	d.reset()
 	d.counters[156] = 987654321000 // the driver has been loaded for a while
 	return d
@@ -162,6 +154,9 @@ var constants = map[int]float64{
 // measure gives a numeric field, and whether this hardware has it.
 func (d *device) measure(field int) (float64, bool) {
 	l := d.load
+	if d.split && slices.Contains([]int{203, 204, 206, 207}, field) {
+		return 0, false // NVML has no utilization for a GPU with MIG on
+	}
 	switch field {
 	case 52:
 		return float64(d.index), true

@@ -18,6 +18,7 @@ var faultKinds = map[string]faultKind{
 	"blank":         {[]string{"gpu", "fields"}, forceFields(func(n float64) Value { return Value{Missing: Blank + Missing(n)} })},
 	"climb":         {[]string{"gpu", "fields"}, climb},
 	"links_down":    {[]string{"gpu", "count"}, dropLinks},
+	"split":         {[]string{"gpu"}, splitGPU},
 	"reset":         {[]string{"gpu"}, resetGPU},
 	"driver_reload": {nil, reloadDriver},
 	"log":           {[]string{"text"}, logText},
@@ -88,6 +89,12 @@ func dropLinks(m *Machine, f Fault) func() {
 	d := m.gpus[*f.GPU]
 	d.linksDown = f.Count
 	return func() { d.linksDown = 0 }
+}
+
+func splitGPU(m *Machine, f Fault) func() {
+	d := m.gpus[*f.GPU]
+	d.split = true
+	return func() { d.split = false }
 }
 
 func resetGPU(m *Machine, f Fault) func() {

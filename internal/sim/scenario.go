@@ -22,6 +22,7 @@ var Demo []byte
 const (
 	maxScenarioBytes = 16 << 20
 	maxGPUs          = 32 // DCGM_MAX_NUM_DEVICES
+	maxParts         = 8  // DCGM_MAX_NUM_CPUS
 )
 
 // Scenario is a machine and what happens to it. Times count from its start.
@@ -41,6 +42,9 @@ type Hardware struct {
 	Profiling bool `yaml:"profiling"`
 	// MIG lists the GPUs that are split into Instances.
 	MIG []int `yaml:"mig,omitempty"`
+	// Switches and CPUs count NVSwitches and Grace CPUs.
+	Switches int `yaml:"switches,omitempty"`
+	CPUs     int `yaml:"cpus,omitempty"`
 	// Engine is nv-hostengine's version, 4.6 or 4.5.
 	Engine string `yaml:"engine"`
 }
@@ -107,6 +111,7 @@ func (s Scenario) validate() error {
 
 	check(s.Node.GPUs >= 0 && s.Node.GPUs <= maxGPUs, "node", fmt.Sprintf("gpus must be from 0 to %d", maxGPUs))
 	check(s.Node.Engine == "4.6" || s.Node.Engine == "4.5", "node", "engine must be 4.6 or 4.5")
+	check(min(s.Node.Switches, s.Node.CPUs) >= 0 && max(s.Node.Switches, s.Node.CPUs) <= maxParts, "node", fmt.Sprintf("switches and cpus must be from 0 to %d", maxParts))
 	checkGPUs("node: mig", s.Node.MIG...)
 	check(s.Repeat == 0 || s.Repeat >= time.Second, "repeat", "must be at least 1s")
 	for i, job := range s.Jobs {

@@ -33,6 +33,9 @@ type Node struct {
 	NoProfiling bool
 	// MIG splits GPUs 0 and 1.
 	MIG bool
+	// Parts adds two NVSwitches and two Grace CPUs, and Split splits GPU 2 for a while. Both are for the stand-in alone.
+	Parts bool
+	Split *sim.Fault
 	// Old is a 4.5 engine. For real DCGM, DCGM_OLD_PREFIX names it.
 	Old bool
 	// KernelXIDs are printed to the kernel log that the engine reads, each At a time after NewEngine.
@@ -44,7 +47,8 @@ type Engine struct {
 	// Endpoint is for the receiver's configuration.
 	Endpoint string
 	// Env is what a client's process needs, apart from LD_LIBRARY_PATH.
-	Env []string
+	Env  []string
+	Real bool
 
 	tb      testing.TB
 	argv    []string
@@ -76,7 +80,7 @@ func ShortDir(tb testing.TB) string {
 func (i Installation) NewEngine(tb testing.TB, node Node) *Engine {
 	tb.Helper()
 	dir := ShortDir(tb)
-	e := &Engine{tb: tb, lib: i.Lib()}
+	e := &Engine{Real: i.Real, tb: tb, lib: i.Lib()}
 	switch {
 	case node.UnixSocket:
 		e.Endpoint = "unix://" + filepath.Join(dir, "engine.sock")
@@ -97,6 +101,12 @@ func (e *Engine) prepareStandIn(i Installation, dir string, node Node) {
 	s := sim.Scenario{Node: sim.Hardware{GPUs: 8, NVLink: true, Profiling: !node.NoProfiling, Engine: "4.6"}}
 	if node.MIG {
 		s.Node.MIG = []int{0, 1}
+	}
+	if node.Parts {
+		s.Node.Switches, s.Node.CPUs = 2, 2
+	}
+	if node.Split != nil {
+		s.Faults = append(s.Faults, sim.Fault{Kind: "split", GPU: new(2), At: node.Split.At, For: node.Split.For})
 	}
 	if node.Old {
 		s.Node.Engine = "4.5"
@@ -126,6 +136,9 @@ func (e *Engine) prepareStandIn(i Installation, dir string, node Node) {
 }
 
 func (e *Engine) prepareReal(i Installation, dir string, node Node) {
+	if node.Parts || node.Split != nil {
+		e.tb.Skip("the synthetic nodes have no such hardware")
+	}
 	if node.Old {
 		i = realFrom(e.tb, "DCGM_OLD_PREFIX")
 	}

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/otelcolgpu/otelcol-gpu/internal/field"
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/sim"
 )
 
@@ -44,20 +46,20 @@ func (s *series) between(from, to int64) []sample {
 }
 
 // fieldType is DCGM's letter for a field's type.
-func fieldType(field int) byte {
-	switch {
-	case slices.Contains([]int{1, 50, 53, 54, 57, 85}, field):
+func fieldType(id int) byte {
+	switch info, _ := field.ByID(gpu.Field(id)); info.Type {
+	case field.String:
 		return 's'
-	case slices.Contains([]int{155, 157, 160, 164}, field), field >= 1001 && field <= 1008:
+	case field.Double:
 		return 'd'
 	}
 	return 'i'
 }
 
 // format spells a value for the library, with DCGM's sentinels for missing ones.
-func format(field int, v sim.Value) string {
+func format(id int, v sim.Value) string {
 	sentinel := int64(v.Missing - sim.Blank)
-	switch kind, missing := fieldType(field), v.Missing != 0; {
+	switch kind, missing := fieldType(id), v.Missing != 0; {
 	case kind == 's' && missing:
 		return []string{"<<<NULL>>>", "<<<NOT_FOUND>>>", "<<<NOT_SUPPORTED>>>", "<<<NOT_PERM>>>"}[sentinel]
 	case kind == 's':

@@ -4,7 +4,6 @@
 package hostengine
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -17,16 +16,9 @@ import (
 const (
 	fieldXID = 230
 
-	entityGPU      = 1
-	entityInstance = 4
-	// DCGM numbers instances from this multiple of their GPU's id.
-	instancesPerGPU = 7
-
 	eventQueueDepth = 1024
 	unwatchedMaxAge = 30 * time.Second
 )
-
-type entity struct{ group, id int }
 
 type key struct {
 	entity
@@ -59,7 +51,8 @@ type Engine struct {
 	nextEvent         time.Time
 	nextKernelLogRead time.Time
 	// blanked is set for good by an XID 119.
-	blanked bool
+	blanked  bool
+	detached bool
 }
 
 // Start starts an engine. ring is the kernel's buffer, which DCGM reads from its beginning.
@@ -96,7 +89,7 @@ func (e *Engine) Tick(now time.Time) {
 		}
 		e.kernelLog, e.nextKernelLogRead = nil, now.Add(time.Second)
 	}
-	if e.machine.Suffers(sim.DriverHung) {
+	if e.detached || e.machine.Suffers(sim.DriverHung) {
 		return
 	}
 	// One NVML event a second is taken for the whole node, and stamped when it is taken.
@@ -132,16 +125,7 @@ func (e *Engine) storeXID(x XID) {
 func (e *Engine) poll(k key, s *series) {
 	first := s.polled.IsZero()
 	s.polled = e.now
-	gpu := k.id
-	if k.group == entityInstance {
-		gpu /= instancesPerGPU
-	}
-	v := e.machine.Read(gpu, k.field)
-	if k.group == entityInstance && k.field == 50 {
-		v.Text = sim.Instances[k.id%instancesPerGPU].Profile
-	} else if k.group == entityInstance && k.field == 54 {
-		v.Text = fmt.Sprintf("MIG-%d-%d", gpu, sim.Instances[k.id%instancesPerGPU].ID)
-	}
+	v := e.read(k)
 	// A profiling value is the difference of two samples, so the first is blank.
 	if e.blanked || first && profiling(k.field) {
 		v = sim.Value{Missing: sim.Blank}
@@ -167,18 +151,10 @@ func (e *Engine) store(k key, s sample) {
 	e.series(k).insert(s, e.now.Add(-keep).UnixMicro())
 }
 
-func (e *Engine) exists(on entity) bool {
-	if on.group == entityInstance {
-		gpu := on.id / instancesPerGPU
-		return gpu < e.gpus && slices.Contains(e.machine.Hardware().MIG, gpu) && on.id%instancesPerGPU < len(sim.Instances)
-	}
-	return on.group == entityGPU && on.id >= 0 && on.id < e.gpus
-}
-
 func (e *Engine) old() bool { return e.machine.Hardware().Engine == "4.5" }
 
 func (e *Engine) knows(field int) bool {
-	if e.old() && (field == 1091 || field == 1092) {
+	if e.old() && (field == 1091 || field == 1092 || field > 1523) {
 		return false
 	}
 	return field > 0 && field <= 1533

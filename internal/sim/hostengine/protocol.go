@@ -65,7 +65,12 @@ var verbs = map[string]struct {
 	handle  func(c *Client, args []int, text string) reply
 }{
 	"ping":      {0, func(*Client, []int, string) reply { return reply{} }},
-	"gpus":      {0, (*Client).listGPUs},
+	"entities":  {1, (*Client).listEntities},
+	"cpus":      {0, (*Client).listCPUs},
+	"peers":     {0, (*Client).listPeers},
+	"incidents": {0, (*Client).listIncidents},
+	"version":   {0, (*Client).version},
+	"attach":    {1, (*Client).attach},
 	"status":    {1, (*Client).gpuStatus},
 	"instances": {0, (*Client).listInstances},
 	"links":     {0, (*Client).listLinks},
@@ -103,42 +108,6 @@ func (c *Client) Answer(now time.Time, request string) string {
 		r = verb.handle(c, args, text)
 	}
 	return strings.Join(append([]string{fmt.Sprintf("%s %d %d", serial, r.status, len(r.rows))}, r.rows...), "\n") + "\n"
-}
-
-func (c *Client) listGPUs([]int, string) reply {
-	var ids []int64
-	for i := range c.engine.gpus {
-		ids = append(ids, int64(i))
-	}
-	return numbers(ids...)
-}
-
-// gpuStatus is OK even for a GPU that has fallen off the bus: only its blank values show that.
-func (c *Client) gpuStatus(args []int, _ string) reply {
-	if !c.engine.exists(entity{entityGPU, args[0]}) {
-		return numbers(0)
-	}
-	return numbers(1)
-}
-
-func (c *Client) listInstances([]int, string) reply {
-	var r reply
-	for id := range c.engine.gpus * instancesPerGPU {
-		if c.engine.exists(entity{entityInstance, id}) {
-			gpu, instance := id/instancesPerGPU, sim.Instances[id%instancesPerGPU]
-			r.rows = append(r.rows, fmt.Sprintf("%d %d %d %d %s", id, gpu, instance.ID, instance.Slices, sim.UUID(gpu)))
-		}
-	}
-	return r
-}
-
-func (c *Client) listLinks([]int, string) reply {
-	var r reply
-	for gpu := range c.engine.gpus {
-		up, down := c.engine.machine.Links(gpu)
-		r.rows = append(r.rows, fmt.Sprintf("%d %d %d", gpu, up, down))
-	}
-	return r
 }
 
 func (c *Client) addToGroup(args []int, _ string) reply {

@@ -22,6 +22,7 @@
 #include <unistd.h>
 
 #include "dcgm_agent.h"
+#include "dcgm_errors.h"
 #include "dcgm_structs_internal.h"
 #include "dcgm_test_apis.h"
 
@@ -199,16 +200,42 @@ static void id_row(int i, const char *row, void *out)
     *list->count = i + 1;
 }
 
-dcgmReturn_t dcgmGetAllSupportedDevices(dcgmHandle_t h, unsigned int ids[DCGM_MAX_NUM_DEVICES], int *count)
-{
-    *count = 0;
-    return call(id_row, &(struct id_list){ ids, count }, "gpus");
-}
-
 dcgmReturn_t dcgmGetEntityGroupEntities(dcgmHandle_t h, dcgm_field_entity_group_t group, dcgm_field_eid_t *ids, int *count, unsigned int flags)
 {
     *count = 0;
-    return group == DCGM_FE_GPU ? call(id_row, &(struct id_list){ ids, count }, "gpus") : DCGM_ST_OK;
+    return call(id_row, &(struct id_list){ ids, count }, "entities %d", group);
+}
+
+dcgmReturn_t dcgmGetAllSupportedDevices(dcgmHandle_t h, unsigned int ids[DCGM_MAX_NUM_DEVICES], int *count)
+{
+    return dcgmGetEntityGroupEntities(h, DCGM_FE_GPU, ids, count, 0);
+}
+
+static void cpu_row(int i, const char *row, void *out)
+{
+    dcgmCpuHierarchy_v1 *hierarchy = out;
+    hierarchy->cpus[i].cpuId = i;
+    hierarchy->cpus[i].ownedCores.bitmask[0] = strtoull(row, NULL, 10);
+    hierarchy->numCpus = i + 1;
+}
+
+dcgmReturn_t dcgmGetCpuHierarchy(dcgmHandle_t h, dcgmCpuHierarchy_v1 *hierarchy) { return call(cpu_row, hierarchy, "cpus"); }
+
+dcgmReturn_t dcgmAttachDriver(dcgmHandle_t h) { return call(NULL, NULL, "attach 1"); }
+dcgmReturn_t dcgmDetachDriver(dcgmHandle_t h) { return call(NULL, NULL, "attach 0"); }
+
+static void version_row(int i, const char *row, void *out)
+{
+    dcgmVersionInfo_t *info = out;
+    snprintf(info->rawBuildInfoString, sizeof info->rawBuildInfoString, "%s", row);
+}
+
+dcgmReturn_t dcgmHostengineVersionInfo(dcgmHandle_t h, dcgmVersionInfo_t *info) { return call(version_row, info, "version"); }
+
+dcgmReturn_t dcgmVersionInfo(dcgmVersionInfo_t *info)
+{
+    version_row(0, "version:4.6.0;arch:simulated", info);
+    return DCGM_ST_OK;
 }
 
 static void number_row(int i, const char *row, void *out) { *(uintptr_t *)out = strtoull(row, NULL, 10); }
@@ -239,14 +266,48 @@ dcgmReturn_t dcgmGetGpuInstanceHierarchy(dcgmHandle_t h, dcgmMigHierarchy_v2 *hi
 static void link_row(int i, const char *row, void *out)
 {
     dcgmNvLinkStatus_v5 *status = out;
-    int up = 0, down = 0;
-    sscanf(row, "%u %d %d", &status->gpus[i].entityId, &up, &down);
+    int kind = 0, id = 0, up = 0, down = 0;
+    sscanf(row, "%d %d %d %d", &kind, &id, &up, &down);
+    dcgmNvLinkLinkState_t *states;
+    if (kind == DCGM_FE_GPU) {
+        status->gpus[status->numGpus].entityId = id;
+        states = status->gpus[status->numGpus++].linkState;
+    } else {
+        status->nvSwitches[status->numNvSwitches].entityId = id;
+        states = status->nvSwitches[status->numNvSwitches++].linkState;
+    }
     for (int link = 0; link < up + down; link++)
-        status->gpus[i].linkState[link] = link < up ? DcgmNvLinkLinkStateUp : DcgmNvLinkLinkStateDown;
-    status->numGpus = i + 1;
+        states[link] = link < up ? DcgmNvLinkLinkStateUp : DcgmNvLinkLinkStateDown;
 }
 
 dcgmReturn_t dcgmGetNvLinkLinkStatus(dcgmHandle_t h, dcgmNvLinkStatus_v5 *status) { return call(link_row, status, "links"); }
+
+static void peer_row(int i, const char *row, void *out)
+{
+    dcgmNvLinkP2PStatus_v1 *status = out;
+    status->gpus[i].entityId = i;
+    for (int peer = 0; peer < DCGM_MAX_NUM_DEVICES; peer++)
+        status->gpus[i].linkStatus[peer] = atoi(row);
+    status->numGpus = i + 1;
+}
+
+dcgmReturn_t dcgmGetNvLinkP2PStatus(dcgmHandle_t h, dcgmNvLinkP2PStatus_v1 *status) { return call(peer_row, status, "peers"); }
+
+/* Health */
+
+dcgmReturn_t dcgmHealthSet(dcgmHandle_t h, dcgmGpuGrp_t group, dcgmHealthSystems_t systems) { return call(NULL, NULL, "ping"); }
+
+static void incident_row(int i, const char *row, void *out)
+{
+    dcgmHealthResponse_t *response = out;
+    response->incidents[response->incidentCount++] = (dcgmIncidentInfo_t){
+        .system = DCGM_HEALTH_WATCH_ALL, .health = DCGM_HEALTH_RESULT_FAIL, .error.code = DCGM_FR_FALLEN_OFF_BUS,
+        .entityInfo = { DCGM_FE_GPU, atoi(row) },
+    };
+    response->overallHealth = DCGM_HEALTH_RESULT_FAIL;
+}
+
+dcgmReturn_t dcgmHealthCheck(dcgmHandle_t h, dcgmGpuGrp_t group, dcgmHealthResponse_t *response) { return call(incident_row, response, "incidents"); }
 
 /* Groups and watches */
 
