@@ -1,0 +1,191 @@
+//go:build cgo
+
+package nvml
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	gonvml "github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+)
+
+// session is NVML from its start to its shutdown. Its handles last no longer.
+type session struct {
+	api     gonvml.Interface
+	symbols map[string]bool
+	// calls is callTable, cut down to what this driver has.
+	calls map[gpu.Field]*call
+	// system has the fields that are the same for every GPU.
+	system  gpu.Samples
+	devices []*device
+	events  events
+	spreads sampler
+}
+
+// device is one of NVML's GPUs.
+type device struct {
+	gpu.Device
+	// handle is nil while NVML will not open the GPU. trouble says why, or why it gives no UUID.
+	handle  gonvml.Device
+	trouble gonvml.Return
+	links   int
+	hasGPM  bool
+	mig     partitions
+	tracks  map[*Source]*track
+}
+
+// denied is for a GPU that is not ours to read, as when a cgroup hides it.
+func (d *device) denied() bool { return d.handle == nil && unavailable(d.trouble) }
+
+// unavailable tells an answer that says nothing of the GPU's health from one that does.
+func unavailable(ret gonvml.Return) bool {
+	return ret == gonvml.ERROR_NOT_SUPPORTED || ret == gonvml.ERROR_NO_PERMISSION ||
+		ret == gonvml.ERROR_NOT_FOUND || ret == gonvml.ERROR_FUNCTION_NOT_FOUND
+}
+
+func newSession(api gonvml.Interface, xids *xidRing) (*session, error) {
+	if ret := api.Init(); ret != gonvml.SUCCESS {
+		return nil, explain(ret)
+	}
+	s := &session{api: api, symbols: map[string]bool{}, calls: map[gpu.Field]*call{}, system: gpu.Samples{}, events: events{ring: xids}}
+	if !s.has("nvmlDeviceGetCount_v2", "nvmlDeviceGetHandleByIndex_v2", "nvmlDeviceGetUUID") {
+		api.Shutdown()
+		return nil, errors.New("libnvidia-ml is too old to list the GPUs: upgrade the NVIDIA driver")
+	}
+	for i := range callTable {
+		for _, field := range callTable[i].fields {
+			if s.calls[field] == nil && s.has(callTable[i].symbol) {
+				s.calls[field] = &callTable[i]
+			}
+		}
+	}
+	if version, ok := ask(s, "nvmlSystemGetDriverVersion", api.SystemGetDriverVersion); ok {
+		s.system[fieldDriver] = gpu.Sample{Text: clean(version)}
+	}
+	if version, ok := ask(s, "nvmlSystemGetNVMLVersion", api.SystemGetNVMLVersion); ok {
+		s.system[fieldNVMLVersion] = gpu.Sample{Text: clean(version)}
+	}
+	if version, ok := ask(s, "nvmlSystemGetCudaDriverVersion_v2", api.SystemGetCudaDriverVersion_v2); ok {
+		s.system[fieldCUDAVersion] = gpu.Sample{Value: float64(version)}
+	}
+	return s, nil
+}
+
+// has must be asked before any call. go-nvml binds lazily, so a function that an older driver lacks ends the process.
+func (s *session) has(symbols ...string) bool {
+	for _, symbol := range symbols {
+		found, asked := s.symbols[symbol]
+		if !asked {
+			found = s.api.Extensions().LookupSymbol(symbol) == nil
+			s.symbols[symbol] = found
+		}
+		if !found {
+			return false
+		}
+	}
+	return true
+}
+
+// ask makes a call whose failure needs no more than a missing value.
+func ask[T any](s *session, symbol string, get func() (T, gonvml.Return)) (value T, ok bool) {
+	if !s.has(symbol) {
+		return value, false
+	}
+	value, ret := get()
+	return value, ret == gonvml.SUCCESS
+}
+
+// discover brings the list of GPUs up to date. An error means that NVML must start again.
+func (s *session) discover() error {
+	count, ret := s.api.DeviceGetCount()
+	switch {
+	case ret != gonvml.SUCCESS:
+		return explain(ret)
+	case count == 0:
+		return explain(gonvml.ERROR_GPU_NOT_FOUND)
+	case s.devices != nil && count != len(s.devices):
+		return errors.New("the number of GPUs has changed")
+	}
+	for index := len(s.devices); index < count; index++ {
+		s.devices = append(s.devices, &device{Device: gpu.Device{Index: index, Minor: gpu.Unnumbered}, tracks: map[*Source]*track{}})
+	}
+	for index, d := range s.devices {
+		handle, ret := s.api.DeviceGetHandleByIndex(index)
+		uuid := d.UUID
+		if d.trouble = ret; ret == gonvml.SUCCESS {
+			var said string
+			if said, d.trouble = handle.GetUUID(); d.trouble == gonvml.SUCCESS {
+				uuid = said
+			}
+		}
+		switch {
+		case d.trouble == gonvml.ERROR_UNINITIALIZED, d.trouble == gonvml.ERROR_DRIVER_NOT_LOADED, d.trouble == gonvml.ERROR_LIB_RM_VERSION_MISMATCH:
+			return explain(d.trouble)
+		case ret != gonvml.SUCCESS:
+			d.handle = nil
+		case d.handle != handle || d.UUID != uuid:
+			s.open(d, handle, gpu.Device{UUID: uuid, Index: index, Minor: gpu.Unnumbered})
+		}
+	}
+	if !slices.ContainsFunc(s.devices, func(d *device) bool { return !d.denied() }) {
+		return explain(s.devices[0].trouble)
+	}
+	return nil
+}
+
+func (s *session) open(d *device, handle gonvml.Device, bare gpu.Device) {
+	if d.UUID != bare.UUID {
+		d.Device = bare
+	}
+	d.dropTracks(nil)
+	*d = device{Device: d.Device, handle: handle, trouble: d.trouble, tracks: d.tracks}
+	s.describe(d)
+	s.events.stale = true
+}
+
+// describe keeps what was last known of anything that the GPU will not say now.
+func (s *session) describe(d *device) {
+	got := gpu.Samples{}
+	s.readCalls(d.handle, []gpu.Field{fieldModel, fieldSerial, fieldMinor, fieldPCI, fieldFirmware}, got, time.Time{})
+	d.Driver = s.system[fieldDriver].Text
+	d.Model, d.Serial = cmp.Or(got[fieldModel].Text, d.Model), cmp.Or(got[fieldSerial].Text, d.Serial)
+	d.Firmware = cmp.Or(got[fieldFirmware].Text, d.Firmware)
+	if address, ok := gpu.ParsePCIAddress(got[fieldPCI].Text); ok {
+		d.PCI = address
+	}
+	if minor, ok := got[fieldMinor]; ok {
+		d.Minor = int(minor.Value)
+	}
+	count := []gonvml.FieldValue{{FieldId: gonvml.FI_DEV_NVLINK_LINK_COUNT}}
+	if s.has("nvmlDeviceGetFieldValues") && d.handle.GetFieldValues(count) == gonvml.SUCCESS {
+		if links, ok := decode(count[0]); ok {
+			d.links = int(min(links, gonvml.NVLINK_MAX_LINKS))
+		}
+	}
+	if support, ok := ask(s, "nvmlGpmQueryDeviceSupport", d.handle.GpmQueryDeviceSupport); ok {
+		d.hasGPM = support.IsSupportedDevice != 0 && s.has("nvmlGpmSampleAlloc", "nvmlGpmSampleFree", "nvmlGpmSampleGet", "nvmlGpmMetricsGet")
+	}
+}
+
+// dropTracks forgets every source but those that are open.
+func (d *device) dropTracks(open requests) {
+	for source, t := range d.tracks {
+		if _, ok := open[source]; !ok {
+			t.keepProfilers(nil)
+			delete(d.tracks, source)
+		}
+	}
+}
+
+func (s *session) close() {
+	s.spreadEvery(gpu.Request{}, nil)
+	s.stopListening()
+	for _, d := range s.devices {
+		d.dropTracks(nil)
+	}
+	s.api.Shutdown()
+}

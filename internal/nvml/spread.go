@@ -1,0 +1,82 @@
+//go:build cgo
+
+package nvml
+
+import (
+	"context"
+	"time"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+)
+
+// sampler is the goroutine that takes the samples between readings.
+type sampler struct {
+	interval time.Duration
+	stop     context.CancelFunc
+}
+
+// spreadEvery starts, changes or stops the sampler to suit a request.
+func (s *session) spreadEvery(request gpu.Request, sample func(context.Context)) {
+	interval := max(request.SpreadInterval, 0)
+	if len(request.SpreadFields) == 0 {
+		interval = 0
+	}
+	if interval == s.spreads.interval {
+		return
+	}
+	if s.spreads.stop != nil {
+		s.spreads.stop()
+	}
+	if s.spreads = (sampler{}); interval == 0 {
+		return
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s.spreads = sampler{interval, stop}
+	go func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				sample(ctx)
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+}
+
+// sampleSpreads never starts NVML, and leaves a hang for Read to report.
+func (l *Library) sampleSpreads(ctx context.Context) {
+	_ = l.gate.Do(ctx, func() {
+		if ctx.Err() != nil {
+			return // the session ended while this waited
+		}
+		all := l.requests()
+		wanted := all.together().SpreadFields
+		for _, d := range l.session.devices {
+			l.session.sampleSpreads(d, wanted, all)
+		}
+	})
+}
+
+func (s *session) sampleSpreads(d *device, wanted fields, all requests) {
+	var samples gpu.Samples
+	for source, t := range d.tracks {
+		if d.handle == nil || t.condition != gpu.Answering {
+			continue
+		}
+		if samples == nil {
+			samples = gpu.Samples{}
+			s.readFields(d, &track{counters: map[counter]gpu.Sample{}}, wanted, samples, time.Now())
+		}
+		for _, field := range all[source].SpreadFields {
+			if sample, ok := samples[field]; ok {
+				if t.spreads == nil {
+					t.spreads = map[gpu.Field]gpu.Spread{}
+				}
+				t.spreads[field] = t.spreads[field].With(sample.Value)
+			}
+		}
+	}
+}
