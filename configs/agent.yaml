@@ -17,6 +17,9 @@ receivers:
   dcgm:
     endpoint: ${env:DCGM_ENDPOINT:-}
     storage: file_storage
+  # It is silent on a node that has no InfiniBand or RoCE.
+  rdma:
+    storage: file_storage
 
 processors:
   memory_limiter:
@@ -38,8 +41,8 @@ exporters:
       max_elapsed_time: 0
     sending_queue:
       storage: file_storage
-      # About eight hours of collections.
-      queue_size: 2000
+      # About eight hours of collections from both receivers.
+      queue_size: 4000
       # Several consumers would reorder samples, which Prometheus rejects.
       num_consumers: 1
 
@@ -47,11 +50,11 @@ service:
   extensions: [file_storage, health_check]
   pipelines:
     metrics:
-      receivers: [dcgm]
+      receivers: [dcgm, rdma]
       processors: [memory_limiter, gpu_job]
       exporters: [otlp_http]
     # No memory limiter here: it would refuse faults along with everything else.
     logs:
-      receivers: [dcgm]
+      receivers: [dcgm, rdma]
       processors: [gpu_job]
       exporters: [otlp_http]

@@ -4,6 +4,7 @@
 receivers:
   dcgm:
     endpoint: ${env:DCGM_ENDPOINT:-}
+  rdma:
 
 processors:
   gpu_job:
@@ -26,10 +27,10 @@ service:
     metrics: {level: none}
   pipelines:
     metrics:
-      receivers: [dcgm]
+      receivers: [dcgm, rdma]
       processors: [gpu_job]
       exporters: [prometheus]
     logs:
-      receivers: [dcgm]
+      receivers: [dcgm, rdma]
       processors: [gpu_job]
       exporters: [file]

@@ -1,0 +1,101 @@
+package rdma
+
+import "math"
+
+// Kind is what a counter counts.
+type Kind int
+
+// The kinds.
+const (
+	BytesSent Kind = iota
+	BytesReceived
+	PacketsSent
+	PacketsReceived
+	// Corrected errors were made good by the link or by a retransmission.
+	Corrected
+	// Uncorrected errors cost a packet or a connection.
+	Uncorrected
+	Dropped
+	LinkDowns
+	TransmitWait
+	NotificationsSent
+	NotificationsReceived
+	MarkedPackets
+)
+
+// Counter is one quantity that a port counts.
+type Counter struct {
+	Kind Kind
+	// Name is that of the first file, which tells apart the counters of one Kind.
+	Name string
+	// files are the drivers' names for it. The first that exists is read.
+	files []counterFile
+}
+
+// Count is the value of a Counter, in bytes where that applies.
+type Count struct {
+	*Counter
+	Value int64
+	// Saturated is set if the counter has stopped at its largest value.
+	Saturated bool
+}
+
+type counterFile struct {
+	dir, name string
+	scale     int64
+	// ceiling is where the counter stops, or 0 if it never does.
+	ceiling int64
+}
+
+// standard is a counter of the InfiniBand specification, which stops when its bits are full.
+// Those of data and packets have 64 bits on all but old NICs, and nothing but the value tells which.
+func standard(name string, bits int) counterFile {
+	return counterFile{dir: "counters", name: name, scale: 1, ceiling: 1<<bits - 1}
+}
+
+// words is a standard counter of data, which counts in units of four bytes whatever the link's width.
+func words(name string) counterFile {
+	return counterFile{dir: "counters", name: name, scale: 4, ceiling: math.MaxUint32}
+}
+
+// vendor is a counter of one driver's.
+func vendor(name string) counterFile { return counterFile{dir: "hw_counters", name: name, scale: 1} }
+
+func counter(kind Kind, files ...counterFile) *Counter {
+	return &Counter{Kind: kind, Name: files[0].name, files: files}
+}
+
+var linkDowned = counter(LinkDowns, standard("link_downed", 8))
+
+// counters leaves out the errors that an application causes, such as a bad memory key.
+// The first vendor names are mlx5's. The others are those of bnxt_re, efa and irdma.
+var counters = []*Counter{
+	counter(BytesSent, words("port_xmit_data"), vendor("tx_bytes")),
+	counter(BytesReceived, words("port_rcv_data"), vendor("rx_bytes")),
+	counter(PacketsSent, standard("port_xmit_packets", 32), vendor("tx_pkts")),
+	counter(PacketsReceived, standard("port_rcv_packets", 32), vendor("rx_pkts")),
+	linkDowned,
+
+	counter(Corrected, standard("symbol_error", 16)),
+	counter(Corrected, standard("link_error_recovery", 8)),
+	counter(Corrected, vendor("packet_seq_err")),
+	counter(Corrected, vendor("out_of_sequence")),
+	counter(Corrected, vendor("implied_nak_seq_err")),
+	counter(Corrected, vendor("local_ack_timeout_err"), vendor("to_retransmits")),
+	counter(Corrected, vendor("roce_adp_retrans")),
+
+	counter(Uncorrected, standard("port_rcv_errors", 16)),
+	counter(Uncorrected, standard("port_rcv_remote_physical_errors", 16)),
+	counter(Uncorrected, standard("local_link_integrity_errors", 4)),
+	counter(Uncorrected, standard("excessive_buffer_overrun_errors", 4)),
+	counter(Uncorrected, vendor("rx_icrc_encapsulated")),
+	counter(Uncorrected, vendor("req_transport_retries_exceeded")),
+
+	counter(Dropped, standard("port_xmit_discards", 16)),
+	counter(Dropped, vendor("out_of_buffer")),
+
+	counter(TransmitWait, standard("port_xmit_wait", 32)),
+	counter(NotificationsSent, vendor("np_cnp_sent"), vendor("tx_cnp_pkts"), vendor("cnpSent")),
+	counter(NotificationsReceived, vendor("rp_cnp_handled"), vendor("rx_cnp_pkts"), vendor("cnpHandled")),
+	counter(MarkedPackets, vendor("np_ecn_marked_roce_packets"), vendor("rx_ecn_marked_pkts"), vendor("RxECNMrkd")),
+}

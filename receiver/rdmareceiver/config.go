@@ -1,0 +1,82 @@
+package rdmareceiver
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/collector/component"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/rdma"
+	"github.com/otelcolgpu/otelcol-gpu/receiver/rdmareceiver/internal/metadata"
+)
+
+const minInterval = 100 * time.Millisecond
+
+// Config configures the rdma receiver.
+type Config struct {
+	metadata.MetricsBuilderConfig `mapstructure:",squash"`
+
+	CollectionInterval time.Duration `mapstructure:"collection_interval"`
+	// RootPath is where the host's /sys and /proc are.
+	RootPath string `mapstructure:"root_path"`
+	// Storage is a storage extension, for what each port has been, the verdicts and unsent events.
+	Storage *component.ID `mapstructure:"storage"`
+	// Exclude has NICs, by name or PCI address, and ports, as NIC/NUMBER.
+	Exclude []string `mapstructure:"exclude"`
+	// VirtualFunctions adds the metrics of SR-IOV virtual functions and of subfunctions. They never get a verdict.
+	VirtualFunctions bool         `mapstructure:"virtual_functions"`
+	Health           HealthConfig `mapstructure:"health"`
+
+	_ struct{} // prevents unkeyed literals, so that fields can be added
+}
+
+// HealthConfig adjusts the verdicts.
+type HealthConfig struct {
+	// DisabledRules names rules that never apply.
+	DisabledRules []string `mapstructure:"disabled_rules"`
+
+	_ struct{}
+}
+
+var exclusion = regexp.MustCompile(`^\s*([\w.-]+|[[:xdigit:]]{4,}:[[:xdigit:]]{2}:[[:xdigit:]]{2}\.[0-7])(/\d+)?\s*$`)
+
+// Validate implements confmap's Validator.
+func (c *Config) Validate() error {
+	var errs []error
+	if c.CollectionInterval < minInterval {
+		errs = append(errs, fmt.Errorf("collection_interval is %v, and must be at least %v; give it a unit, as in 15s", c.CollectionInterval, minInterval))
+	}
+	if c.RootPath == "" {
+		errs = append(errs, errors.New("root_path is empty; the default is /"))
+	}
+	for _, entry := range c.Exclude {
+		if !exclusion.MatchString(entry) {
+			errs = append(errs, fmt.Errorf("exclude: %q is not one NIC or port, such as mlx5_2, 0000:18:00.0 or mlx5_2/1", entry))
+		}
+	}
+	for _, rule := range c.Health.disabled() {
+		if !slices.Contains(rdma.Rules, rule) {
+			errs = append(errs, fmt.Errorf("health::disabled_rules: %q is not one of %v", rule, rdma.Rules))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Config) excludes(s rdma.Subject) bool {
+	named := rdma.Subject{Device: rdma.Device{ID: s.Device.Name}, Port: s.Port}
+	return slices.ContainsFunc(c.Exclude, func(entry string) bool {
+		entry = strings.TrimSpace(entry)
+		return strings.EqualFold(entry, s.ID()) || strings.EqualFold(entry, named.ID())
+	})
+}
+
+func (c HealthConfig) disabled() (rules []rdma.Reason) {
+	for _, name := range c.DisabledRules {
+		rules = append(rules, rdma.Reason(name))
+	}
+	return rules
+}

@@ -1,0 +1,4 @@
+//go:generate mdatagen metadata.yaml
+
+// Package rdmareceiver reports the traffic, errors and health of a node's InfiniBand and RoCE ports.
+package rdmareceiver
