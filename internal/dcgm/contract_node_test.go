@@ -27,7 +27,10 @@ var nodeClauses = []clause{
 			split := s.GPUs[1]
 			assert.ElementsMatch(c, []int{2, 7, 8}, slices.Collect(maps.Keys(split.InstanceSamples)))
 			for id, samples := range split.InstanceSamples {
-				assert.Equal(c, []gpu.Field{250, 252, 1002}, slices.Sorted(maps.Keys(samples)))
+				assert.NotContains(c, samples, gpu.Field(156))
+				if !e.Real { // NVIDIA's injection library lacks nvmlGpmMigSampleGet
+					assert.Contains(c, samples, gpu.Field(1002))
+				}
 				assert.InDelta(c, 100*id, samples[252].Value, 0)
 			}
 			assert.InDelta(c, 40448, split.InstanceSamples[2][250].Value, 0)
@@ -51,6 +54,9 @@ var nodeClauses = []clause{
 			assert.Equal(c, 17, link.ID)
 			assert.True(c, link.Up)
 			assert.Contains(c, link.Samples, gpu.Field(1011))
+			if e.Real {
+				assert.InDelta(c, 3<<20, link.Samples[1011].Value, 0, "DCGM turns NVML's MiB into bytes")
+			}
 			assert.Empty(c, s.Shortfalls)
 		})
 	}},
@@ -88,7 +94,7 @@ var nodeClauses = []clause{
 	{name: "reads text, and more fields than one group takes", check: func(t *testing.T, e *dcgmtest.Engine) {
 		fields := []gpu.Field{1, 1523}
 		for f := gpu.Field(100); f < 500; f++ {
-			if _, known := field.ByID(f); known {
+			if _, known := field.ByID(f); known && f != 205 { // accounting must be on for that one
 				fields = append(fields, f)
 			}
 		}
@@ -147,7 +153,11 @@ var nodeClauses = []clause{
 		source := request(t, e, gpu.Request{Health: true, Peers: true})
 		until(t, source, func(c *assert.CollectT, s gpu.Snapshot) {
 			assert.True(c, s.GPUs[4].Checked, s.Shortfalls)
-			assert.ElementsMatch(c, []int{0, 1, 2, 3, 5, 6, 7}, slices.Collect(maps.Keys(s.GPUs[4].Peers)), s.Shortfalls)
+			if e.Real { // the synthetic nodes do not answer this
+				assert.Contains(c, strings.Join(s.Shortfalls, " "), "peer-to-peer status is left out")
+			} else {
+				assert.Equal(c, map[int]int{0: 0, 1: 0, 2: 0, 3: 0, 5: 0, 6: 0, 7: 0}, s.GPUs[4].Peers)
+			}
 		})
 		inject(t, 4, fieldXID, time.Now(), 79)
 		until(t, source, func(c *assert.CollectT, s gpu.Snapshot) {

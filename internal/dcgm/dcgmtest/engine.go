@@ -151,6 +151,9 @@ func (e *Engine) prepareReal(i Installation, dir string, node Node) {
 	if node.NoProfiling {
 		text = bytes.ReplaceAll(text, []byte(`"isSupportedDevice": 1`), []byte(`"isSupportedDevice": 0`))
 	}
+	// NVML_GPM_METRIC_NVLINK_L17_TX_PER_SEC, which the files lack.
+	text = bytes.ReplaceAll(text, []byte(`"GpmMetrics": {"FunctionReturn": 0, "ReturnValue": {`),
+		[]byte(`"GpmMetrics": {"FunctionReturn": 0, "ReturnValue": {"97": {"FunctionReturn": 0, "ReturnValue": {"value": 3.0}}, `))
 	path, fifo := filepath.Join(dir, "node.yaml"), filepath.Join(dir, "kmsg")
 	require.NoError(e.tb, os.WriteFile(path, text, 0o600))
 	e.feedKernelLog(fifo, node.KernelXIDs)
