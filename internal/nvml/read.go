@@ -66,8 +66,10 @@ func (s *session) read(source *Source, all requests) gpu.Snapshot {
 	p.Unprofiled = all.together().Unprofiled
 	for _, d := range s.devices {
 		d.dropTracks(all)
-		if d.handle != nil {
-			s.followPartitions(d, p)
+		if was := d.mig.enabled; d.handle != nil {
+			if s.followPartitions(d, p); d.mig.enabled != was {
+				s.expireSlowFields() // MIG changes which links count, on every GPU
+			}
 		}
 	}
 	snapshot := gpu.Snapshot{Shortfalls: s.shortfalls(p)}
@@ -81,6 +83,14 @@ func (s *session) read(source *Source, all requests) gpu.Snapshot {
 		snapshot.GPUs = append(snapshot.GPUs, s.readGPU(d, d.tracks[source], p))
 	}
 	return snapshot
+}
+
+func (s *session) expireSlowFields() {
+	for _, d := range s.devices {
+		for _, t := range d.tracks {
+			t.slowAt = time.Time{}
+		}
+	}
 }
 
 func (s *session) readGPU(d *device, t *track, p plan) gpu.Reading {
