@@ -1,4 +1,4 @@
-// Command gpusim simulates an NVIDIA GPU node, for demos, tests and benchmarks.
+// Command gpusim simulates an NVIDIA GPU node or a fleet of them, for demos, tests and benchmarks.
 package main
 
 import (
@@ -13,8 +13,8 @@ import (
 )
 
 func main() {
-	root := &cobra.Command{Use: "gpusim", Short: "Simulate an NVIDIA GPU node", SilenceUsage: true}
-	root.AddCommand(runCommand(), checkCommand(), &cobra.Command{
+	root := &cobra.Command{Use: "gpusim", Short: "Simulate an NVIDIA GPU node, or a fleet", SilenceUsage: true}
+	root.AddCommand(runCommand(), checkCommand(), fleetCommand(), &cobra.Command{
 		Use:   "library DIR",
 		Short: "Compile the stand-in " + libdcgm.Name + " into DIR (needs Go, gcc and a checkout)",
 		Args:  cobra.ExactArgs(1),

@@ -1,0 +1,41 @@
+package gpustragglerconnector
+
+import (
+	"errors"
+	"time"
+
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpustragglerconnector/internal/metadata"
+)
+
+// Config is the configuration of the gpu_straggler connector.
+type Config struct {
+	metadata.MetricsBuilderConfig `mapstructure:",squash"`
+
+	// Window is the time over which GPUs are compared, by the data's timestamps.
+	Window time.Duration `mapstructure:"window"`
+	// MinSlowdown is how much slower than its peers a GPU must be to straggle: 0.05 is 5%.
+	MinSlowdown float64 `mapstructure:"min_slowdown"`
+	// StallAfter is how long a job must do nothing, and move no data, to have stalled.
+	StallAfter time.Duration `mapstructure:"stall_after"`
+	// MaxGPUs is the most GPUs that are followed.
+	MaxGPUs int `mapstructure:"max_gpus"`
+
+	// prevent unkeyed literal initialization
+	_ struct{}
+}
+
+// Validate reports everything that is wrong.
+func (c *Config) Validate() error {
+	var errs []error
+	check := func(ok bool, problem string) {
+		if !ok {
+			errs = append(errs, errors.New(problem))
+		}
+	}
+	inRange := func(d time.Duration) bool { return d >= time.Second && d <= 24*time.Hour }
+	check(inRange(c.Window), "window must be from 1s to 24h, with its unit, such as 5m")
+	check(inRange(c.StallAfter), "stall_after must be from 1s to 24h, with its unit, such as 5m")
+	check(c.MinSlowdown >= 0.01 && c.MinSlowdown < 1, "min_slowdown must be at least 0.01 and below 1: 0.05 is 5%")
+	check(c.MaxGPUs >= 2, "max_gpus must be at least 2")
+	return errors.Join(errs...)
+}

@@ -1,0 +1,4 @@
+//go:generate mdatagen metadata.yaml
+
+// Package gpustragglerconnector finds the GPUs that hold a job back, and the jobs that have stalled.
+package gpustragglerconnector

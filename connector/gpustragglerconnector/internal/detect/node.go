@@ -1,0 +1,166 @@
+package detect
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+type nodeID struct{ cluster, name string }
+
+// node is a machine that reports. All its times but heard are by its own clock.
+type node struct {
+	nodeID
+	heard  time.Time
+	latest time.Time
+	// setBack counts the collections in a row that were far older than latest. The last was at setBackAt.
+	setBack   int
+	setBackAt time.Time
+
+	gpus  map[string]*device
+	ports map[PortID]*port
+	sites []*site
+	// moved is when its network last carried a job's worth of traffic.
+	moved time.Time
+}
+
+// setBackAfter old collections in a row are a clock that was set back, and not strays.
+const setBackAfter = 3
+
+// advanceTo takes a collection's time, and gives how much time has passed. A clock
+// that leaps counts for little, so that one node cannot hurry its jobs along.
+func (n *node) advanceTo(at time.Time, window time.Duration) (advance time.Duration, current bool) {
+	step := at.Sub(n.latest)
+	if step < -window {
+		if at.After(n.setBackAt) || n.setBack == 0 {
+			n.setBack++
+		}
+		if n.setBackAt = at; n.setBack < setBackAfter {
+			return 0, false
+		}
+		n.forgetTimes()
+		n.latest = at
+	}
+	n.setBack = 0
+	if step <= 0 {
+		return 0, true
+	}
+	if step > window {
+		n.forgetSamples()
+	}
+	n.latest = at
+	return min(step, window/4), true
+}
+
+func (n *node) forgetSamples() {
+	for _, g := range n.gpus {
+		if g.member != nil {
+			g.member.history = history{}
+		}
+	}
+}
+
+func (n *node) forgetTimes() {
+	n.forgetSamples()
+	n.moved = time.Time{}
+	clear(n.ports)
+	for _, g := range n.gpus {
+		g.latest, g.named, g.state, g.trouble = time.Time{}, time.Time{}, "", Trouble{}
+	}
+}
+
+// device is a GPU, whoever holds it.
+type device struct {
+	node        *node
+	uuid, model string
+	index       int
+	heard       time.Time
+	latest      time.Time
+	// named is when gpu.job.info or gpu.info last told who holds it, or that it is split.
+	named   time.Time
+	state   State
+	trouble Trouble
+	member  *member
+}
+
+func (g *device) update(in *GPU, at, now time.Time) {
+	g.heard, g.latest, g.index, g.model = now, at, in.Index, cmp.Or(in.Model, g.model)
+	if in.State != "" && in.State != g.state {
+		g.state, g.trouble = in.State, Trouble{Since: at}
+	}
+	if !in.Trouble.Since.IsZero() {
+		g.trouble = in.Trouble
+	}
+}
+
+// holder is the one job that has the whole GPU, if any. This part of a collection may not say.
+func (g *device) holder(in *GPU, at time.Time, window time.Duration) (holder Holder, sure bool) {
+	switch {
+	case in.Split:
+		g.named = at
+		return Holder{}, true
+	case len(in.Holders) > 0:
+		g.named, holder = at, in.Holders[0]
+		if !isJob(holder.JobID) || slices.ContainsFunc(in.Holders, func(h Holder) bool { return !h.sameRun(holder) }) {
+			return Holder{}, true
+		}
+		return holder, true
+	case g.member != nil && slices.ContainsFunc(in.Released, g.member.holder.sameRun):
+		return Holder{}, true
+	case at.Sub(g.named) < window/2:
+		return Holder{}, false
+	}
+	// There is no gpu.job.info, so the label must do. That of a counter may be the last owner's.
+	for _, v := range in.Values {
+		if v.Signal.IsCounter() {
+			continue
+		}
+		if isJob(v.JobID) {
+			holder.JobID = v.JobID
+		}
+		return holder, true
+	}
+	return Holder{}, false
+}
+
+func (h Holder) sameRun(other Holder) bool { return h.JobID == other.JobID && h.RunID == other.RunID }
+
+// port is an RDMA port.
+type port struct {
+	latest time.Time
+	up     bool
+	// trouble is the last that it had, which may be over: a collective does not recover with its link.
+	trouble Trouble
+	traffic counters
+}
+
+// observePort reports whether there was room for the port.
+func (n *node) observePort(in *Port, at time.Time) bool {
+	p := n.ports[in.PortID]
+	if p == nil {
+		if len(n.ports) >= maxPorts {
+			return false
+		}
+		p = &port{}
+		n.ports[in.PortID] = p
+	}
+	if at.Before(p.latest) {
+		return true
+	}
+	p.latest = at
+	if in.Up != nil {
+		if p.up && !*in.Up {
+			p.trouble = Trouble{Since: at}
+		}
+		p.up = *in.Up
+	}
+	if !in.Trouble.Since.IsZero() {
+		p.trouble = in.Trouble
+	}
+	for _, v := range in.Traffic {
+		if p.traffic.rate(v, at) > stillTraffic {
+			n.moved = at
+		}
+	}
+	return true
+}

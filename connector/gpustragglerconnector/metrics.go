@@ -1,0 +1,58 @@
+package gpustragglerconnector
+
+import (
+	"math"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpustragglerconnector/internal/detect"
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpustragglerconnector/internal/metadata"
+)
+
+// metrics writes the standings. The builder cannot flag a point, so the ends of series are built apart.
+func (w *watcher) metrics(standings []detect.Standing) pmetric.Metrics {
+	live, ends := w.points(standings, false), w.points(standings, true)
+	for _, rm := range ends.ResourceMetrics().All() {
+		for _, m := range rm.ScopeMetrics().At(0).Metrics().All() {
+			var points pmetric.NumberDataPointSlice
+			if m.Type() == pmetric.MetricTypeSum {
+				points = m.Sum().DataPoints()
+			} else {
+				points = m.Gauge().DataPoints()
+			}
+			for _, point := range points.All() {
+				point.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(true))
+			}
+		}
+	}
+	ends.ResourceMetrics().MoveAndAppendTo(live.ResourceMetrics())
+	return live
+}
+
+func (w *watcher) points(standings []detect.Standing, over bool) pmetric.Metrics {
+	for _, s := range standings {
+		at := pcommon.NewTimestampFromTime(s.Time)
+		w.builder.Reset(metadata.WithStartTime(pcommon.NewTimestampFromTime(s.Since)))
+		if s.Over == over {
+			var run []metadata.MetricAttributeOption
+			if s.Job.Run != "" {
+				run = append(run, metadata.WithJobRunIDMetricAttribute(s.Job.Run))
+			}
+			var stalled int64
+			if s.Stalled {
+				stalled = 1
+			}
+			w.builder.RecordGpuJobStalledDataPoint(at, stalled, s.Job.Cluster, s.Job.ID, run...)
+		}
+		for _, score := range s.Scores {
+			if score.Over == over {
+				w.builder.RecordGpuStragglerScoreDataPoint(at, rounded(score.Value), s.Job.Cluster, score.Node, score.UUID, int64(score.Index), s.Job.ID)
+			}
+		}
+	}
+	return w.builder.Emit(metadata.WithResource(w.resource))
+}
+
+// rounded drops the digits that no estimate here deserves.
+func rounded(v float64) float64 { return math.Round(v*1e3) / 1e3 }

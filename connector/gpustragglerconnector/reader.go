@@ -1,0 +1,200 @@
+package gpustragglerconnector
+
+import (
+	"math"
+	"slices"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpustragglerconnector/internal/detect"
+	"github.com/otelcolgpu/otelcol-gpu/internal/clip"
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+)
+
+const (
+	metricJobInfo = "gpu.job.info"
+	keyRunID      = "job.run.id"
+	keyRank       = "job.rank"
+	keyModel      = "hw.model"
+	keyRDMADevice = "rdma.device"
+	keyRDMAPort   = "rdma.port"
+
+	// maxText bounds each name that is kept.
+	maxText = 512
+)
+
+// reader sorts a batch's points into collections. It reuses its memory from one batch to the next.
+type reader struct {
+	collections []detect.Collection
+	// These give places in collections, and in their slices.
+	moments map[moment]int
+	devices map[device]int
+	// point is the current one. Most are of the same collection as the one before.
+	point    point
+	previous moment
+	place    int
+}
+
+type moment struct {
+	cluster, node string
+	time          pcommon.Timestamp
+}
+
+type device struct {
+	collection int
+	uuid       string
+	port       detect.PortID
+}
+
+// point is what is needed of a data point.
+type point struct {
+	moment
+	attributes          pcommon.Map
+	uuid, jobID, series string
+	index               int
+	port                detect.PortID
+	number              float64
+	// instance is set if it is about a MIG instance, and ended if it ends its series.
+	instance, ended bool
+}
+
+func newReader() *reader { return &reader{moments: map[moment]int{}, devices: map[device]int{}} }
+
+// read gives the collections, the oldest first. They last until the next call.
+func (r *reader) read(metrics pmetric.Metrics) []detect.Collection {
+	r.collections, r.previous = r.collections[:0], moment{}
+	clear(r.moments)
+	clear(r.devices)
+	for _, rm := range metrics.ResourceMetrics().All() {
+		for _, sm := range rm.ScopeMetrics().All() {
+			for _, m := range sm.Metrics().All() {
+				r.readMetric(m)
+			}
+		}
+	}
+	r.point = point{}
+	slices.SortStableFunc(r.collections, func(a, b detect.Collection) int { return a.Time.Compare(b.Time) })
+	return r.collections
+}
+
+func (r *reader) readMetric(m pmetric.Metric) {
+	in, wanted := inputs[m.Name()]
+	var points pmetric.NumberDataPointSlice
+	switch {
+	case wanted && m.Type() == pmetric.MetricTypeGauge:
+		points = m.Gauge().DataPoints()
+	case wanted && m.Type() == pmetric.MetricTypeSum && m.Sum().AggregationTemporality() != pmetric.AggregationTemporalityDelta:
+		points = m.Sum().DataPoints()
+	default:
+		return
+	}
+	p := &r.point
+	for _, dataPoint := range points.All() {
+		p.scan(dataPoint, in.by)
+		valid := p.number >= 0 && p.number <= math.MaxInt64 && dataPoint.ValueType() != pmetric.NumberDataPointValueTypeEmpty
+		if p.ended {
+			valid = m.Name() == metricJobInfo
+		}
+		switch {
+		case !valid || p.node == "" || p.time == 0:
+		case in.gpu != nil && p.uuid != "":
+			in.gpu(r.gpu(), p)
+		case in.port != nil && p.port.Device != "":
+			in.port(r.port(), p)
+		}
+	}
+}
+
+func (p *point) scan(dataPoint pmetric.NumberDataPoint, by string) {
+	*p = point{
+		moment: moment{time: dataPoint.Timestamp()}, attributes: dataPoint.Attributes(), index: gpu.Unnumbered,
+		number: dataPoint.DoubleValue() + float64(dataPoint.IntValue()), ended: dataPoint.Flags().NoRecordedValue(),
+	}
+	for key, value := range p.attributes.All() {
+		switch key {
+		case gpu.KeyCluster:
+			p.cluster = text(value)
+		case gpu.KeyNode:
+			p.node = text(value)
+		case gpu.KeyUUID:
+			p.uuid = text(value)
+		case gpu.KeyJobID:
+			p.jobID = text(value)
+		case gpu.KeyIndex:
+			p.index = int(value.Int())
+		case gpu.KeyMIGInstance:
+			p.instance = true
+		case keyRDMADevice:
+			p.port.Device = text(value)
+		case keyRDMAPort:
+			p.port.Number = text(value)
+		case by:
+			p.series = text(value)
+		}
+	}
+}
+
+func text(value pcommon.Value) string {
+	s := value.AsString()
+	if len(s) > maxText {
+		return clip.Text(s, maxText)
+	}
+	return s
+}
+
+func (p *point) text(key string) string {
+	if value, ok := p.attributes.Get(key); ok {
+		return text(value)
+	}
+	return ""
+}
+
+// grow lengthens a slice by one. The new item is as it was last left, so that its own slices can be used again.
+func grow[T any](list *[]T) *T {
+	*list = slices.Grow(*list, 1)[:len(*list)+1]
+	return &(*list)[len(*list)-1]
+}
+
+// collection is the current point's.
+func (r *reader) collection() *detect.Collection {
+	if m := r.point.moment; m != r.previous {
+		place, ok := r.moments[m]
+		if !ok {
+			place = len(r.collections)
+			r.moments[m] = place
+			c := grow(&r.collections)
+			*c = detect.Collection{Cluster: m.cluster, Node: m.node, Time: m.time.AsTime(), GPUs: c.GPUs[:0], Ports: c.Ports[:0]}
+		}
+		r.previous, r.place = m, place
+	}
+	return &r.collections[r.place]
+}
+
+func (r *reader) gpu() *detect.GPU {
+	c, p := r.collection(), &r.point
+	// GPUs come in the order of their indexes, which spares most look-ups.
+	if p.index >= 0 && p.index < len(c.GPUs) && c.GPUs[p.index].UUID == p.uuid {
+		return &c.GPUs[p.index]
+	}
+	key := device{collection: r.place, uuid: p.uuid}
+	if place, ok := r.devices[key]; ok {
+		return &c.GPUs[place]
+	}
+	r.devices[key] = len(c.GPUs)
+	g := grow(&c.GPUs)
+	*g = detect.GPU{UUID: p.uuid, Index: p.index, Values: g.Values[:0], Holders: g.Holders[:0]}
+	return g
+}
+
+func (r *reader) port() *detect.Port {
+	c := r.collection()
+	key := device{collection: r.place, port: r.point.port}
+	if place, ok := r.devices[key]; ok {
+		return &c.Ports[place]
+	}
+	r.devices[key] = len(c.Ports)
+	port := grow(&c.Ports)
+	*port = detect.Port{PortID: key.port, Traffic: port.Traffic[:0]}
+	return port
+}

@@ -1,0 +1,128 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/node"
+	"github.com/otelcolgpu/otelcol-gpu/internal/sim"
+)
+
+// rendering is a collection as pdata, with a data point for each of its points.
+type rendering struct {
+	metrics    pmetric.Metrics
+	of         []point
+	dataPoints []pmetric.NumberDataPoint
+}
+
+func (c *collection) render(plan *Plan, recycle bool) pmetric.Metrics {
+	r := *c.kept
+	if !slices.EqualFunc(r.of, c.points, func(a, b point) bool { return a.identity == b.identity }) {
+		r = c.layOut(plan)
+	}
+	if recycle {
+		r.of = c.points
+		*c.kept = r
+	}
+	for i, p := range c.points {
+		out := r.dataPoints[i]
+		out.SetStartTimestamp(p.start)
+		out.SetTimestamp(c.at)
+		if p.series.metric.integer {
+			out.SetIntValue(int64(p.value))
+		} else {
+			out.SetDoubleValue(p.value)
+		}
+	}
+	return r.metrics
+}
+
+// layOut makes everything but the values and their times.
+func (c *collection) layOut(plan *Plan) rendering {
+	r := rendering{metrics: pmetric.NewMetrics(), dataPoints: make([]pmetric.NumberDataPoint, len(c.points))}
+	rm := r.metrics.ResourceMetrics().AppendEmpty()
+	node.Resource(c.node.name).MoveTo(rm.Resource())
+	scopes, lists := map[string]pmetric.MetricSlice{}, make(map[*metric]pmetric.NumberDataPointSlice, 40)
+	for i, p := range c.points {
+		m := p.series.metric
+		if _, ok := scopes[m.scope]; !ok {
+			sm := rm.ScopeMetrics().AppendEmpty()
+			sm.Scope().SetName(m.scope)
+			scopes[m.scope] = sm.Metrics()
+		}
+		list, ok := lists[m]
+		if !ok {
+			list = m.appendTo(scopes[m.scope])
+			lists[m] = list
+		}
+		out := list.AppendEmpty()
+		out.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(p.ended))
+		c.node.label(out.Attributes(), plan, p.identity)
+		r.dataPoints[i] = out
+	}
+	return r
+}
+
+func (m *metric) appendTo(metrics pmetric.MetricSlice) pmetric.NumberDataPointSlice {
+	out := metrics.AppendEmpty()
+	out.SetName(m.name)
+	out.SetUnit(m.unit)
+	if m.kind == gauge {
+		return out.SetEmptyGauge().DataPoints()
+	}
+	sum := out.SetEmptySum()
+	sum.SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	sum.SetIsMonotonic(m.kind == counter)
+	return sum.DataPoints()
+}
+
+func (m *machine) label(attributes pcommon.Map, plan *Plan, p identity) {
+	attributes.EnsureCapacity(8)
+	switch subject := p.series.metric.subject; subject {
+	case ofGPU, ofHardware:
+		attributes.PutStr(gpu.KeyUUID, m.gpus[p.index].uuid)
+		attributes.PutInt(gpu.KeyIndex, int64(p.index))
+		if subject == ofHardware {
+			attributes.PutStr(gpu.KeyHardwareID, m.gpus[p.index].uuid)
+			attributes.PutStr("hw.type", "gpu")
+		}
+	case ofPort:
+		device := RDMADevice(p.index)
+		attributes.PutStr("rdma.device", device)
+		attributes.PutInt("rdma.port", 1)
+		if p.series != portSince {
+			attributes.PutStr(gpu.KeyHardwareID, device+":1")
+			attributes.PutStr("hw.type", "network")
+		}
+	}
+	for pair := range slices.Chunk(p.series.attributes, 2) {
+		attributes.PutStr(pair[0], pair[1])
+	}
+	attributes.PutStr(gpu.KeyCluster, plan.Cluster)
+	attributes.PutStr(gpu.KeyNode, m.name)
+	if p.owner != nil {
+		attributes.PutStr(gpu.KeyJobID, p.owner.ID)
+	}
+	switch p.series {
+	case info:
+		attributes.PutStr("hw.model", m.gpus[p.index].name)
+		attributes.PutStr("hw.serial_number", strconv.Itoa(1650000000000+m.index*GPUsPerNode+p.index))
+		attributes.PutStr(gpu.KeyPCIAddress, fmt.Sprintf("0000:%02x:00.0", sim.Bus(p.index)))
+		attributes.PutInt(gpu.KeyMinor, int64(p.index))
+	case sinceLost:
+		attributes.PutInt("gpu.xid.code", 79)
+	case jobInfo:
+		team := strconv.Itoa(p.owner.Nodes[0] % 5)
+		attributes.PutStr("job.run.id", p.owner.ID+"-0")
+		attributes.PutBool("job.verified", true)
+		attributes.PutStr("job.name", "job-"+p.owner.ID)
+		attributes.PutStr("slurm.job.id", p.owner.ID)
+		attributes.PutStr("tenant", "team-"+team)
+		attributes.PutStr("user.name", "user-"+team)
+	}
+}
