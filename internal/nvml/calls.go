@@ -25,8 +25,9 @@ const (
 	fieldPCI         = 57
 	fieldMIGMode     = 67
 	fieldMaxSlices   = 69
-	fieldGPMSupport  = 94
+	fieldChecksum    = 83
 	fieldFirmware    = 85
+	fieldGPMSupport  = 94
 	fieldXID         = 230
 
 	mebibyte = 1 << 20
@@ -62,7 +63,7 @@ var callTable = slices.Concat([]call{
 	text(80, "nvmlDeviceGetInforomVersion", with(handle.GetInforomVersion, gonvml.INFOROM_ECC)),
 	text(81, "nvmlDeviceGetInforomVersion", with(handle.GetInforomVersion, gonvml.INFOROM_POWER)),
 	text(82, "nvmlDeviceGetInforomImageVersion", handle.GetInforomImageVersion),
-	number(83, "nvmlDeviceGetInforomConfigurationChecksum", handle.GetInforomConfigurationChecksum),
+	number(fieldChecksum, "nvmlDeviceGetInforomConfigurationChecksum", handle.GetInforomConfigurationChecksum),
 	text(fieldFirmware, "nvmlDeviceGetVbiosVersion", handle.GetVbiosVersion),
 	number(500, "nvmlDeviceGetVirtualizationMode", handle.GetVirtualizationMode),
 	{"nvmlDeviceGetGridLicensableFeatures_v4", fields{526}, licence},

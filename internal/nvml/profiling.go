@@ -32,8 +32,8 @@ type metric struct {
 type gpmUnit int
 
 const (
-	// asGiven is a count, or a percentage that DCGM leaves as one.
-	asGiven gpmUnit = iota
+	// whole is a count, or a percentage that DCGM leaves as one.
+	whole gpmUnit = iota
 	percent
 	mebibytesPerSecond
 )
@@ -45,7 +45,7 @@ func (m metric) convert(value float64) float64 {
 	case mebibytesPerSecond:
 		return math.Floor(value * mebibyte)
 	default:
-		return value
+		return math.Floor(value)
 	}
 }
 
@@ -73,10 +73,10 @@ var metricTable = withNumberedMetrics(map[gpu.Field]metric{
 	1077: {gonvml.GPM_METRIC_C2C_DATA_TX_PER_SEC, mebibytesPerSecond},
 	1078: {gonvml.GPM_METRIC_C2C_TOTAL_RX_PER_SEC, mebibytesPerSecond},
 	1079: {gonvml.GPM_METRIC_C2C_DATA_RX_PER_SEC, mebibytesPerSecond},
-	1080: {gonvml.GPM_METRIC_HOSTMEM_CACHE_HIT, asGiven},
-	1081: {gonvml.GPM_METRIC_HOSTMEM_CACHE_MISS, asGiven},
-	1082: {gonvml.GPM_METRIC_PEERMEM_CACHE_HIT, asGiven},
-	1083: {gonvml.GPM_METRIC_PEERMEM_CACHE_MISS, asGiven},
+	1080: {gonvml.GPM_METRIC_HOSTMEM_CACHE_HIT, whole},
+	1081: {gonvml.GPM_METRIC_HOSTMEM_CACHE_MISS, whole},
+	1082: {gonvml.GPM_METRIC_PEERMEM_CACHE_HIT, whole},
+	1083: {gonvml.GPM_METRIC_PEERMEM_CACHE_MISS, whole},
 })
 
 // withNumberedMetrics adds the runs that DCGM and NVML have in the same order.
@@ -91,7 +91,7 @@ func withNumberedMetrics(table map[gpu.Field]metric) map[gpu.Field]metric {
 	}
 	// Counts since boot: of cycles, and of PCIe bytes (1091 and 1092).
 	for i := range 13 {
-		table[1084+gpu.Field(i)] = metric{gonvml.GPM_METRIC_SM_CYCLES_ELAPSED + gonvml.GpmMetricId(i), asGiven}
+		table[1084+gpu.Field(i)] = metric{gonvml.GPM_METRIC_SM_CYCLES_ELAPSED + gonvml.GpmMetricId(i), whole}
 	}
 	return table
 }
@@ -142,13 +142,13 @@ func (s *session) profile(d *device, t *track, p plan, r *gpu.Reading) {
 }
 
 func gaugesFor(p plan, r *gpu.Reading, instances bool) map[subject][]gauge {
-	wanted, whole := map[subject][]gauge{}, subject{instance: gpu.WholeGPU}
+	wanted, board := map[subject][]gauge{}, subject{instance: gpu.WholeGPU}
 	for _, field := range p.all {
 		m, ok := metricTable[field]
 		if !ok {
 			continue
 		}
-		wanted[whole] = append(wanted[whole], gauge{m, field, r.Samples})
+		wanted[board] = append(wanted[board], gauge{m, field, r.Samples})
 		for i, instance := range r.Instances {
 			into := r.InstanceSamples[instance.ID]
 			if instances && field.IsPerInstance() && into != nil && (i == 0 || r.Instances[i-1].ID != instance.ID) {
@@ -163,7 +163,7 @@ func gaugesFor(p plan, r *gpu.Reading, instances bool) map[subject][]gauge {
 	for _, field := range slices.Concat(p.fastLinks, p.slowLinks) {
 		for _, link := range r.Links.Each {
 			if m, ok := linkMetric(cmp.Or(linkTotals[field], field), link.ID); ok {
-				wanted[whole] = append(wanted[whole], gauge{m, field, link.Samples})
+				wanted[board] = append(wanted[board], gauge{m, field, link.Samples})
 			}
 		}
 	}

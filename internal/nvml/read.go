@@ -41,7 +41,10 @@ func newPlan(r gpu.Request, now time.Time) plan {
 	p := plan{Request: r, now: now, all: slices.Concat(r.Fields, r.SlowFields)}
 	slices.Sort(p.all)
 	p.all = slices.Compact(p.all)
-	isSlow := func(f gpu.Field) bool { return slices.Contains(r.SlowFields, f) && !slices.Contains(r.Fields, f) }
+	// The InfoROM's checksum costs so much CPU that DCGM will not read it often either.
+	isSlow := func(f gpu.Field) bool {
+		return f == fieldChecksum || slices.Contains(r.SlowFields, f) && !slices.Contains(r.Fields, f)
+	}
 	for _, field := range p.all {
 		switch {
 		case slices.Contains(gpu.VitalFields, field):
