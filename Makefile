@@ -3,7 +3,7 @@ export GOFLAGS += -trimpath -tags=$(TAGS)
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH)
 
-.PHONY: build run test e2e lint generate check-generated bench clean
+.PHONY: build run test test-gpu e2e lint generate check-generated bench clean
 
 ## build: bin/otelcol-gpu, bin/gpuctl, and bin/gpusim with its stand-in library
 build:
@@ -20,6 +20,12 @@ test:
 	@# This only loads configs. Under the race detector it would compile every stock component again.
 	go test ./cmd/otelcol-gpu
 	CGO_ENABLED=0 go build ./internal/... ./receiver/... ./processor/... ./connector/...
+
+## test-gpu: bin/gpucheck, which compares our values with nvidia-smi's. It runs here if there is a driver
+test-gpu:
+	CGO_ENABLED=1 go build -ldflags='-s -w' -o bin/ ./internal/nvml/gpucheck
+	@if command -v nvidia-smi >/dev/null; then bin/gpucheck; else \
+		echo 'Nothing was checked: there is no nvidia-smi here. Copy bin/gpucheck to a GPU node, and run it there.'; fi
 
 ## e2e: the built programs against real servers, which it installs under .tools
 e2e: build $(TOOLS)/prometheus $(TOOLS)/builder

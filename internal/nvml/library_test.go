@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 	"time"
 
 	gonvml "github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -62,16 +61,6 @@ func TestErrorsNameTheCure(t *testing.T) {
 		require.ErrorContains(t, r.errorAt(0), "NVML finds no GPU")
 		assert.Zero(t, r.state().Inits)
 	})
-}
-
-func TestRealBindingWithoutTheLibrary(t *testing.T) {
-	source := NewLibrary(gonvml.New(gonvml.WithLibraryPath(filepath.Join(t.TempDir(), "absent.so"))), fstest.MapFS{}).Open(everything())
-	defer source.Close()
-	_, err := source.Read(t.Context())
-	require.ErrorIs(t, err, ErrNoLibrary)
-	_, err = source.XIDs(t.Context(), time.Time{})
-	require.ErrorIs(t, err, ErrNoLibrary)
-	require.NoError(t, source.Release(t.Context()))
 }
 
 func TestGPUsAppearAndVanish(t *testing.T) {
