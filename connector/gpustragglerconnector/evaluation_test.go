@@ -35,16 +35,20 @@ type trial struct {
 	serial int
 }
 
-// eachTrial gives trials of 8 to 1,024 GPUs, each size as often as the next. It draws the hardware and the patterns.
+// jobNodes has jobs of 8 to 1,024 GPUs, and more of those that are quick to simulate.
+// Its length is prime, so each size meets each kind of trial.
+var jobNodes = []int{1, 2, 1, 2, 1, 2, 1, 2, 1, 2, 1, 2, 1, 2, 1, 2, 4, 4, 4, 4, 4, 4, 8, 8, 8, 8, 16, 16, 32, 64, 128}
+
+// eachTrial draws each trial's hardware and patterns.
 func eachTrial(quick int, duration time.Duration, run func(*trial)) {
-	count, sizes := *trials, 8
+	count := *trials
 	if count == 0 {
-		count, sizes = quick, 2
+		count = quick
 	}
 	for i := range count {
 		seed := *firstSeed + uint64(i)
 		t := &trial{Rand: rand.New(rand.NewPCG(seed, 0)), serial: i}
-		t.Plan = oneJob(seed, 1<<(i%sizes), duration, fleet.RandomPatterns(t.Rand)...)
+		t.Plan = oneJob(seed, jobNodes[i%len(jobNodes)], duration, fleet.RandomPatterns(t.Rand)...)
 		t.equip(t.IntN(8) == 0, t.IntN(8) == 0)
 		run(t)
 	}

@@ -58,15 +58,16 @@ var inputs = map[string]input{
 		}
 	}},
 	metricJobInfo: {gpu: readHolder},
-	gpu.MetricStatus: {by: "hw.state", gpu: func(g *detect.GPU, p *point) {
-		if p.number == 1 {
-			g.State = detect.State(p.series)
-		}
-	}},
+	gpu.MetricStatus: {
+		by:   "hw.state",
+		gpu:  func(g *detect.GPU, p *point) { p.readState(&g.State) },
+		port: func(port *detect.Port, p *point) { p.readState(&port.State) },
+	},
 	gpu.MetricStatusSince: {by: "gpu.status.reason", gpu: func(g *detect.GPU, p *point) { g.Trouble = p.trouble() }},
 
 	"hw.network.up":     {port: func(port *detect.Port, p *point) { port.Up = new(p.number > 0) }},
 	"rdma.status.since": {by: "rdma.status.reason", port: func(port *detect.Port, p *point) { port.Trouble = p.trouble() }},
+	"rdma.link.downs":   {port: func(port *detect.Port, p *point) { port.Downs = append(port.Downs, detect.Value{Number: p.number}) }},
 	"hw.network.io": {by: "network.io.direction", port: func(port *detect.Port, p *point) {
 		port.Traffic = append(port.Traffic, detect.Value{Series: p.series, Number: p.number})
 	}},
@@ -90,6 +91,12 @@ func (p *point) addTo(g *detect.GPU, signal detect.Signal) {
 		return
 	}
 	g.Values = append(g.Values, detect.Value{Signal: signal, Series: p.series, JobID: p.jobID, Number: p.number})
+}
+
+func (p *point) readState(state *detect.State) {
+	if p.number == 1 {
+		*state = detect.State(p.series)
+	}
 }
 
 func (p *point) trouble() detect.Trouble {

@@ -15,13 +15,7 @@ func (w *watcher) metrics(standings []detect.Standing) pmetric.Metrics {
 	live, ends := w.points(standings, false), w.points(standings, true)
 	for _, rm := range ends.ResourceMetrics().All() {
 		for _, m := range rm.ScopeMetrics().At(0).Metrics().All() {
-			var points pmetric.NumberDataPointSlice
-			if m.Type() == pmetric.MetricTypeSum {
-				points = m.Sum().DataPoints()
-			} else {
-				points = m.Gauge().DataPoints()
-			}
-			for _, point := range points.All() {
+			for _, point := range pointsOf(m).All() {
 				point.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(true))
 			}
 		}

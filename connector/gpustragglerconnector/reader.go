@@ -80,17 +80,11 @@ func (r *reader) read(metrics pmetric.Metrics) []detect.Collection {
 
 func (r *reader) readMetric(m pmetric.Metric) {
 	in, wanted := inputs[m.Name()]
-	var points pmetric.NumberDataPointSlice
-	switch {
-	case wanted && m.Type() == pmetric.MetricTypeGauge:
-		points = m.Gauge().DataPoints()
-	case wanted && m.Type() == pmetric.MetricTypeSum && m.Sum().AggregationTemporality() != pmetric.AggregationTemporalityDelta:
-		points = m.Sum().DataPoints()
-	default:
+	if !wanted || m.Type() != pmetric.MetricTypeGauge && (m.Type() != pmetric.MetricTypeSum || m.Sum().AggregationTemporality() == pmetric.AggregationTemporalityDelta) {
 		return
 	}
 	p := &r.point
-	for _, dataPoint := range points.All() {
+	for _, dataPoint := range pointsOf(m).All() {
 		p.scan(dataPoint, in.by)
 		valid := p.number >= 0 && p.number <= math.MaxInt64 && dataPoint.ValueType() != pmetric.NumberDataPointValueTypeEmpty
 		if p.ended {
@@ -104,6 +98,14 @@ func (r *reader) readMetric(m pmetric.Metric) {
 			in.port(r.port(), p)
 		}
 	}
+}
+
+// pointsOf takes a gauge or a sum.
+func pointsOf(m pmetric.Metric) pmetric.NumberDataPointSlice {
+	if m.Type() == pmetric.MetricTypeSum {
+		return m.Sum().DataPoints()
+	}
+	return m.Gauge().DataPoints()
 }
 
 func (p *point) scan(dataPoint pmetric.NumberDataPoint, by string) {
@@ -136,7 +138,10 @@ func (p *point) scan(dataPoint pmetric.NumberDataPoint, by string) {
 }
 
 func text(value pcommon.Value) string {
-	s := value.AsString()
+	s := value.Str()
+	if s == "" {
+		s = value.AsString()
+	}
 	if len(s) > maxText {
 		return clip.Text(s, maxText)
 	}
@@ -195,6 +200,6 @@ func (r *reader) port() *detect.Port {
 	}
 	r.devices[key] = len(c.Ports)
 	port := grow(&c.Ports)
-	*port = detect.Port{PortID: key.port, Traffic: port.Traffic[:0]}
+	*port = detect.Port{PortID: key.port, Traffic: port.Traffic[:0], Downs: port.Downs[:0]}
 	return port
 }

@@ -95,10 +95,10 @@ func (r *rig) play(plan fleet.Plan) []fleet.Truth {
 	return f.Truth()
 }
 
-// playAltered sends each report as alter leaves it. An alteration must bear repeating, since reports are recycled.
-func (r *rig) playAltered(plan fleet.Plan, alter func(fleet.Report)) {
+// playEdited sends each report as edit leaves it.
+func (r *rig) playEdited(plan fleet.Plan, keep func(report fleet.Report, name string, point pmetric.NumberDataPoint) bool) {
 	for report := range fleet.New(plan).Reports() {
-		alter(report)
+		edit(report.Metrics, func(name string, point pmetric.NumberDataPoint) bool { return keep(report, name, point) })
 		r.send(report.Metrics)
 	}
 }
@@ -150,4 +150,22 @@ func suspects(tb testing.TB, stall pdatatest.Item) (list []suspect) {
 	tb.Helper()
 	require.NoError(tb, json.Unmarshal([]byte(stall.Attrs["gpu.job.stall.suspects"]), &list))
 	return list
+}
+
+// edit calls a function for each point, and removes those for which it returns false.
+func edit(metrics pmetric.Metrics, keep func(name string, point pmetric.NumberDataPoint) bool) {
+	for _, rm := range metrics.ResourceMetrics().All() {
+		for _, sm := range rm.ScopeMetrics().All() {
+			for _, m := range sm.Metrics().All() {
+				pointsOf(m).RemoveIf(func(point pmetric.NumberDataPoint) bool { return !keep(m.Name(), point) })
+			}
+		}
+	}
+}
+
+func attribute(point pmetric.NumberDataPoint, key string) string {
+	if value, ok := point.Attributes().Get(key); ok {
+		return value.AsString()
+	}
+	return ""
 }

@@ -66,8 +66,7 @@ func (w *watcher) Start(context.Context, component.Host) error {
 	w.workers.Every(w.config.Window/5, func(ctx context.Context) {
 		w.report(ctx, func() detect.Findings {
 			found := w.detector.Expire(time.Now())
-			gpus, _ := w.detector.Tracked()
-			w.telemetry.GpuStragglerTrackedGpus.Record(ctx, int64(gpus))
+			w.telemetry.GpuStragglerTrackedGpus.Record(ctx, int64(w.detector.GPUs()))
 			return found
 		})
 	})

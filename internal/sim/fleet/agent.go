@@ -236,27 +236,3 @@ func (m *machine) gauges(d *device, r reading, put func(*series, float64)) {
 		put(bandwidth, r.bandwidth)
 	}
 }
-
-// collectPorts has one port more than is in use, which has never had a cable.
-func (m *machine) collectPorts(zero time.Time, boot pcommon.Timestamp) []point {
-	points := make([]point, 0, 7*(GPUsPerNode+1))
-	for i := range GPUsPerNode + 1 {
-		put := func(s *series, value float64) {
-			points = append(points, point{identity{series: s, index: i}, value, boot})
-		}
-		var p port
-		if i < GPUsPerNode {
-			p = m.ports[i]
-		}
-		put(portUp, oneIf(i < GPUsPerNode && p.down == nil))
-		put(portOK, oneIf(p.down == nil))
-		put(portDegraded, 0)
-		put(portFailed, oneIf(p.down != nil))
-		put(portOut, math.Round(p.bytes))
-		put(portIn, math.Round(p.bytes))
-		if p.down != nil {
-			put(portSince, float64(zero.Add(p.down.Span.From).Unix()))
-		}
-	}
-	return points
-}

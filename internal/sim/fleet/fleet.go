@@ -12,7 +12,7 @@ import (
 // Fleet plays a plan once.
 type Fleet struct {
 	// Recycle lets a report's Metrics be overwritten by the same node's next report. That is several
-	// times faster, for a consumer that neither keeps nor changes them, and takes 40 KiB for each GPU.
+	// times faster, for a consumer that neither keeps nor changes them, and takes 60 KiB for each GPU.
 	Recycle bool
 
 	plan  Plan
@@ -38,14 +38,8 @@ type machine struct {
 	gpus  [GPUsPerNode]device
 	run   *run
 	dead  bool
-	ports [GPUsPerNode]port
+	ports [GPUsPerNode + 1]port
 	agent agent
-}
-
-type port struct {
-	bytes float64
-	// down is the fault that has taken it down.
-	down *Fault
 }
 
 // New returns the fleet of a plan, at its start.

@@ -7,6 +7,7 @@ package fleet
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -124,4 +125,4 @@ func NodeName(node int) string { return fmt.Sprintf("node-%04d", node) }
 func UUID(node, gpu int) string { return fmt.Sprintf("GPU-f%07x-1111-2222-3333-%012x", node, gpu) }
 
 // RDMADevice is the name of the adapter that serves a GPU.
-func RDMADevice(gpu int) string { return fmt.Sprintf("mlx5_%d", gpu) }
+func RDMADevice(gpu int) string { return "mlx5_" + strconv.Itoa(gpu) }

@@ -81,6 +81,10 @@ func (m *metric) appendTo(metrics pmetric.MetricSlice) pmetric.NumberDataPointSl
 	return sum.DataPoints()
 }
 
+var nicAddresses = [GPUsPerNode + 1]string{
+	"0000:1a:00.0", "0000:2c:00.0", "0000:3c:00.0", "0000:5f:00.0", "0000:9c:00.0", "0000:ad:00.0", "0000:bc:00.0", "0000:dd:00.0", "0000:e1:00.0",
+}
+
 func (m *machine) label(attributes pcommon.Map, plan *Plan, p identity) {
 	attributes.EnsureCapacity(8)
 	switch subject := p.series.metric.subject; subject {
@@ -91,14 +95,14 @@ func (m *machine) label(attributes pcommon.Map, plan *Plan, p identity) {
 			attributes.PutStr(gpu.KeyHardwareID, m.gpus[p.index].uuid)
 			attributes.PutStr("hw.type", "gpu")
 		}
-	case ofPort:
-		device := RDMADevice(p.index)
-		attributes.PutStr("rdma.device", device)
-		attributes.PutInt("rdma.port", 1)
-		if p.series != portSince {
-			attributes.PutStr(gpu.KeyHardwareID, device+":1")
-			attributes.PutStr("hw.type", "network")
+	case ofNIC, ofPort:
+		id := nicAddresses[p.index]
+		attributes.PutStr("rdma.device", RDMADevice(p.index))
+		if subject == ofPort && !slices.Contains(nicStates, p.series) {
+			attributes.PutInt("rdma.port", 1)
+			id += "/1"
 		}
+		attributes.PutStr(gpu.KeyHardwareID, id)
 	}
 	for pair := range slices.Chunk(p.series.attributes, 2) {
 		attributes.PutStr(pair[0], pair[1])
@@ -114,6 +118,8 @@ func (m *machine) label(attributes pcommon.Map, plan *Plan, p identity) {
 		attributes.PutStr("hw.serial_number", strconv.Itoa(1650000000000+m.index*GPUsPerNode+p.index))
 		attributes.PutStr(gpu.KeyPCIAddress, fmt.Sprintf("0000:%02x:00.0", sim.Bus(p.index)))
 		attributes.PutInt(gpu.KeyMinor, int64(p.index))
+	case portInfo:
+		attributes.PutStr("rdma.node_guid", fmt.Sprintf("a088:c203:%04x:%04x", m.index, p.index))
 	case sinceLost:
 		attributes.PutInt("gpu.xid.code", 79)
 	case jobInfo:

@@ -23,6 +23,7 @@ const (
 	ofGPU
 	// ofHardware is a GPU, with the attributes that hw.* metrics require.
 	ofHardware
+	ofNIC
 	ofPort
 )
 
@@ -79,8 +80,6 @@ var (
 	xidErrors      = integers("gpu.xid.errors", "{error}", counter, ofGPU)
 	eccErrors      = integers("hw.errors", "{error}", counter, ofHardware)
 	remaps         = integers("gpu.row_remap.count", "{row}", upDown, ofGPU)
-	portStatus     = &metric{portScope, "hw.status", "1", upDown, true, ofPort}
-	portIO         = &metric{portScope, "hw.network.io", "By", counter, true, ofPort}
 )
 
 // Their series.
@@ -157,12 +156,4 @@ var (
 		remaps.with(errorType, "corrected"), remaps.with(errorType, "uncorrected"),
 		integers("gpu.row_remap.failed", "1", upDown, ofGPU).with(), integers("gpu.row_remap.pending", "1", upDown, ofGPU).with(),
 	}
-
-	portUp       = (&metric{portScope, "hw.network.up", "1", upDown, true, ofPort}).with()
-	portOK       = portStatus.with("hw.state", "ok")
-	portDegraded = portStatus.with("hw.state", "degraded")
-	portFailed   = portStatus.with("hw.state", "failed")
-	portOut      = portIO.with(direction, "transmit")
-	portIn       = portIO.with(direction, "receive")
-	portSince    = (&metric{portScope, "rdma.status.since", "s", gauge, false, ofPort}).with("rdma.status.reason", "link_down")
 )

@@ -53,8 +53,8 @@ func New(config Config) *Detector {
 	return &Detector{config: config, nodes: map[nodeID]*node{}, jobs: map[JobID]*job{}, records: map[string]*record{}}
 }
 
-// Tracked is how many GPUs and jobs are followed.
-func (d *Detector) Tracked() (gpus, jobs int) { return d.gpus, len(d.jobs) }
+// GPUs is how many are followed.
+func (d *Detector) GPUs() int { return d.gpus }
 
 // Observe takes collections in the order in which they arrived, which was at now. It keeps none of their slices.
 func (d *Detector) Observe(now time.Time, collections ...Collection) Findings {

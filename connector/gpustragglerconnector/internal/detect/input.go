@@ -124,7 +124,7 @@ type Trouble struct {
 	XID    int
 }
 
-// PortID names an RDMA port within its node.
+// PortID names an RDMA port within its node. With no Number it names the NIC.
 type PortID struct{ Device, Number string }
 
 // Port is an RDMA port's part of a Collection.
@@ -132,9 +132,10 @@ type Port struct {
 	PortID
 	// Up is nil if it was not sent.
 	Up      *bool
+	State   State
 	Trouble Trouble
-	// Traffic has the counters of bytes.
-	Traffic []Value
+	// Traffic has the counters of bytes, and Downs that of times that the link has gone down.
+	Traffic, Downs []Value
 }
 
 func isJob(id string) bool { return id != "" && id != gpu.JobShared && id != gpu.JobUnknown }

@@ -30,8 +30,10 @@ type site struct {
 	job     *job
 	node    *node
 	members []*member
-	// heard is the job's age at the node's last report. advance is the node's time since the last judgement.
-	heard, advance time.Duration
+	// heard is the job's age at the node's last report.
+	heard time.Duration
+	// advance is the node's time since the last judgement, and abreast the part in which it was not behind the others.
+	advance, abreast time.Duration
 }
 
 // member is a GPU while one job holds it.
@@ -54,19 +56,16 @@ func (m *member) place() Place { return Place{m.node.name, m.uuid, m.index, m.ho
 func (s *site) hear(advance, window time.Duration) (elapsed time.Duration, due bool) {
 	j, step := s.job, window/judgements
 	s.heard, s.advance = j.age, s.advance+advance
-	switch {
-	case j.now.Sub(s.node.latest) > window/4:
+	if j.now.Sub(s.node.latest) > window/4 {
 		// It may be sending a backlog, which is no time for the others. If they have all gone, the job's time is found anew.
 		return 0, s.advance >= window
-	case j.pacer == nil || j.pacer == s:
-		due = s.advance >= step*9/10
-	default:
-		due = s.advance >= 3*step
 	}
+	s.abreast += advance
+	due = s.abreast >= 3*step || (j.pacer == nil || j.pacer == s) && s.abreast >= step*9/10
 	if due {
 		j.pacer = s
 	}
-	return s.advance, due
+	return s.abreast, due
 }
 
 // unheard is for how long the job has gone on without a report from the node.
@@ -108,7 +107,7 @@ func (d *Detector) judge(j *job, elapsed time.Duration) {
 		d.stand(j, scores, false)
 	}
 	for _, s := range j.sites {
-		s.advance = 0
+		s.advance, s.abreast = 0, 0
 	}
 }
 

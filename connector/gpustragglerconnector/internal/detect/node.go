@@ -129,9 +129,11 @@ func (h Holder) sameRun(other Holder) bool { return h.JobID == other.JobID && h.
 type port struct {
 	latest time.Time
 	up     bool
-	// trouble is the last that it had, which may be over: a collective does not recover with its link.
-	trouble Trouble
-	traffic counters
+	// down is when it last went down, and trouble the last that it had. Both
+	// may be over, since a collective does not recover with its link.
+	down           time.Time
+	trouble        Trouble
+	traffic, downs counters
 }
 
 // observePort reports whether there was room for the port.
@@ -148,14 +150,20 @@ func (n *node) observePort(in *Port, at time.Time) bool {
 		return true
 	}
 	p.latest = at
+	fell := in.Up != nil && p.up && !*in.Up
 	if in.Up != nil {
-		if p.up && !*in.Up {
-			p.trouble = Trouble{Since: at}
-		}
 		p.up = *in.Up
 	}
+	for _, v := range in.Downs {
+		fell = p.downs.rate(v, at) > 0 || fell
+	}
+	if fell {
+		p.down = at
+	}
 	if !in.Trouble.Since.IsZero() {
-		p.trouble = in.Trouble
+		if p.trouble = in.Trouble; in.State == Failed {
+			p.down = in.Trouble.Since
+		}
 	}
 	for _, v := range in.Traffic {
 		if p.traffic.rate(v, at) > stillTraffic {

@@ -116,15 +116,19 @@ func (q *inquiry) silence(s *site) {
 
 func (q *inquiry) ports(s *site) {
 	for id, p := range s.node.ports {
-		if p.trouble.Since.IsZero() {
-			continue
+		add := func(g grade, at time.Time, what string) {
+			name := "RDMA port " + id.Device + "/" + id.Number
+			if id.Number == "" {
+				name = "RDMA NIC " + id.Device
+			}
+			q.add(s, Suspect{Kind: SuspectPort, Place: nodeOf(s), Port: id, Evidence: fmt.Sprintf("%s on %s %s", name, s.node.name, what)}, g, at)
 		}
-		what, g := "went down", portDown
-		if p.up && p.trouble.Reason != "" {
-			what, g = "had trouble", lesserFault
+		if !p.down.IsZero() {
+			add(portDown, p.down, "went down")
 		}
-		evidence := fmt.Sprintf("RDMA port %s/%s on %s %s%s", id.Device, id.Number, s.node.name, what, p.trouble.details())
-		q.add(s, Suspect{Kind: SuspectPort, Place: nodeOf(s), Port: id, Evidence: evidence}, g, p.trouble.Since)
+		if !p.trouble.Since.IsZero() {
+			add(lesserFault, p.trouble.Since, "had trouble"+p.trouble.details())
+		}
 	}
 }
 

@@ -1,0 +1,112 @@
+package gpustragglerconnector
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/consumer/consumertest"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatatest"
+	"github.com/otelcolgpu/otelcol-gpu/internal/sim/fleet"
+)
+
+// stalled is a job that a fault stops after five minutes.
+func stalled(nodes int, kind fleet.Kind) fleet.Plan {
+	plan := oneJob(3, nodes, 11*minute+30*time.Second)
+	plan.Faults = []fleet.Fault{{Kind: kind, Node: nodes - 1, GPU: 5, Span: from(5 * minute)}}
+	return plan
+}
+
+// Collections are a minute apart here, to keep the test quick. TestEvaluateStalls has them at 15 s.
+func TestTheCulpritAmong512GPUsIsNamedFirst(t *testing.T) {
+	for _, kind := range []fleet.Kind{fleet.DeadNode, fleet.LinkDown, fleet.HungRank} {
+		t.Run(string(kind), func(t *testing.T) {
+			plan := stalled(64, kind)
+			plan.Interval, plan.Duration, plan.Jobs[0].Span = minute, 13*minute, from(0)
+			plan.Faults[0].Span = from(7 * minute)
+			// Decoys: an agent that died while the job went on, a late node, and a wrong clock.
+			plan.Nodes[2].AgentDown, plan.Nodes[3].Delay, plan.Nodes[4].Skew = from(2*minute), minute, 1000*time.Hour
+			r := newRig(t, options{config: "stall_after: 3m", metrics: consumertest.NewNop()})
+			truth := r.play(plan)[0]
+			events := r.events()
+			assert.True(t, namesFirst(t, events, truth), "%+v", events)
+			assert.Equal(t, []string{"512"}, events.Attr("gpu.job.gpu_count"))
+		})
+	}
+}
+
+func TestAStallFromStartToEnd(t *testing.T) {
+	plan := stalled(2, fleet.DeadNode)
+	plan.Duration, plan.Jobs[0].Span.To = 14*minute, 13*minute
+	r := newRig(t, options{})
+	r.play(plan)
+	events := r.events()
+
+	require.Equal(t, []string{"started", "ended"}, events.Attr("gpu.job.stall.state"))
+	assert.Subset(t, events[0].Attrs, pdatatest.Attrs{"cluster": "lab", "job_id": "train", "node": "node-0001", "gpu.job.stall.cause": "silent"})
+	assert.Equal(t, "ERROR", events[0].Severity)
+	assert.Regexp(t, `^Job "train" \(16 GPUs\) has done no work for 5m.*: tensor activity fell from \d+% to 0%, .*, utilization is 100%\. First suspect: node-0001 went silent`, events[0].Body)
+	assert.Equal(t, "released", events[1].Attrs["gpu.job.stall.end_reason"])
+	assert.InDelta(t, 16*8.0/60, number(t, events[1], "gpu.job.stall.lost_gpu_hours"), 0.25)
+
+	flag := r.points().Where("gpu.job.stalled", "job_id", "train", "job.run.id", "train-0")
+	assert.Equal(t, []float64{0, 1}, slices.Compact(flag.Live().Values()))
+	assert.True(t, flag.Last().Ended)
+}
+
+func TestSuspectsAreRanked(t *testing.T) {
+	plan := stalled(6, fleet.HungRank)
+	plan.Nodes[0].AgentDown = from(minute)
+	plan.Faults = append(plan.Faults,
+		fleet.Fault{Kind: fleet.LinkDown, Node: 1, GPU: 1, Span: fleet.Span{From: 5 * minute, To: 6 * minute}},
+		fleet.Fault{Kind: fleet.DeadNode, Node: 2, Span: from(5 * minute)},
+		fleet.Fault{Kind: fleet.LostGPU, Node: 3, GPU: 0, Span: from(5*minute + 30*time.Second)},
+		fleet.Fault{Kind: fleet.LostGPU, Node: 4, GPU: 7, Span: from(5 * minute)})
+	r := newRig(t, options{})
+	r.play(plan)
+	var got []string
+	for _, s := range suspects(t, stalls(r.events()).Last()) {
+		got = append(got, s.Kind+" "+s.Node)
+	}
+	assert.Equal(t, []string{
+		"gpu_fault node-0004", "gpu_fault node-0003", "silent node-0002", "rdma_port node-0001", "odd_rank node-0005", "silent node-0000",
+	}, got)
+}
+
+func TestAJobThatGoesOnHasRecovered(t *testing.T) {
+	r := newRig(t, options{config: "stall_after: 2m"})
+	// With no traffic to be seen, a long checkpoint passes for a stall.
+	r.playEdited(oneJob(3, 1, 26*minute, fleet.LongCheckpoints), func(_ fleet.Report, name string, point pmetric.NumberDataPoint) bool {
+		if name == "hw.gpu.utilization" {
+			point.SetDoubleValue(1)
+		}
+		return name != "gpu.pcie.io" && name != "hw.network.io"
+	})
+	events := r.events()
+	require.Equal(t, []string{"", "recovered"}, events.Attr("gpu.job.stall.end_reason"))
+	assert.Contains(t, events[0].Body, "First suspect: GPU 0 on node-0000 draws", "the writer")
+}
+
+func TestACheckpointThatMovesDataIsNoStall(t *testing.T) {
+	for _, unseen := range []string{"gpu.pcie.io", "hw.network.io"} {
+		r := newRig(t, options{config: "stall_after: 2m"})
+		r.playEdited(oneJob(3, 1, 26*minute, fleet.LongCheckpoints), func(_ fleet.Report, name string, _ pmetric.NumberDataPoint) bool { return name != unseen })
+		assert.Empty(t, r.events(), "without %s", unseen)
+	}
+}
+
+func TestMostNodesMayDie(t *testing.T) {
+	plan := stalled(4, fleet.DeadNode)
+	plan.Faults = append(plan.Faults, fleet.Fault{Kind: fleet.DeadNode, Node: 0, Span: from(5 * minute)}, fleet.Fault{Kind: fleet.DeadNode, Node: 1, Span: from(5 * minute)})
+	r := newRig(t, options{})
+	r.play(plan)
+	var nodes []string
+	for _, s := range suspects(t, stalls(r.events()).Last()) {
+		nodes = append(nodes, s.Node)
+	}
+	assert.ElementsMatch(t, []string{"node-0000", "node-0001", "node-0003"}, nodes)
+}
