@@ -20,7 +20,7 @@ func newRootCommand() *cobra.Command {
 		Short:        "The operator's tool for otelcol-gpu",
 		SilenceUsage: true,
 	}
-	root.AddCommand(newDoctorCommand(), newEventsCommand(), newExplainCommand(), newMigrateCommand(), newReportCommand())
+	root.AddCommand(newDoctorCommand(), newEventsCommand(), newExplainCommand(), newMigrateCommand(), newReleaseCommand(), newReportCommand(), newResumeCommand())
 	return root
 }
 

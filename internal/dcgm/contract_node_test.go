@@ -137,7 +137,7 @@ var nodeClauses = []clause{
 		for range 2 {
 			source.Want(all)
 			until(t, source, func(c *assert.CollectT, s gpu.Snapshot) { assert.Len(c, profiled(s), 8) })
-			source.Want(all.With(gpu.Request{Unprofiled: []string{sim.UUID(0), sim.UUID(5)}}))
+			source.Want(gpu.Request{Interval: all.Interval, Fields: all.Fields, Unprofiled: []string{sim.UUID(0), sim.UUID(5)}})
 			snapshot, err := source.Read(t.Context())
 			require.NoError(t, err)
 			assert.Equal(t, []int{1, 2, 3, 4, 6, 7}, profiled(snapshot))

@@ -207,3 +207,14 @@ func TestEndpointForms(t *testing.T) {
 		assert.ErrorContains(t, bad.Validate(), "is not host:port or unix:///path", bad)
 	}
 }
+
+func TestAnEmbeddedEngineIsRestartedForAGPUThatAppears(t *testing.T) {
+	o, conn := fakeOwner()
+	require.NoError(t, o.register(&Source{}))
+	for _, step := range []struct{ gpus, opened int }{{8, 1}, {7, 1}, {7, 1}, {8, 2}, {8, 2}} {
+		conn.driverGPUs = step.gpus
+		_, err := call(t.Context(), o, connection.versions)
+		require.NoError(t, err)
+		assert.EqualValues(t, step.opened, conn.opened.Load())
+	}
+}

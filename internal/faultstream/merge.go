@@ -111,7 +111,7 @@ func (m *Merger) Add(f gpu.Fault, old bool) Novelty {
 			return Duplicate
 		case s.Unmatched > 0 && m.couldMatch(s, f, old):
 			s.Unmatched--
-			if fromDCGM && s.Verified || !f.Verified {
+			if f.Source != gpu.SourceKernelLog && s.Verified || !f.Verified {
 				return Duplicate
 			}
 			return Corroborating

@@ -23,3 +23,10 @@ func TestEveryActionHasAdvice(t *testing.T) {
 		assert.NotEmpty(t, action.Advice(), action)
 	}
 }
+
+func TestAGPUIsProfiledIfAnyRequestWantsThat(t *testing.T) {
+	first := Request{Fields: []Field{1002}, Unprofiled: []string{"a", "b"}}
+	assert.Equal(t, []string{"b"}, first.With(Request{Fields: []Field{1001}, Unprofiled: []string{"b", "c"}}).Unprofiled)
+	assert.Equal(t, []string{"a", "b"}, first.With(Request{Fields: []Field{150}, Unprofiled: []string{"c"}}).Unprofiled)
+	assert.Equal(t, []string{"a", "b"}, Request{}.With(first).Unprofiled)
+}

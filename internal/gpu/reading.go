@@ -1,6 +1,9 @@
 package gpu
 
-import "time"
+import (
+	"iter"
+	"time"
+)
 
 // Snapshot is one reading of a node.
 type Snapshot struct {
@@ -31,6 +34,21 @@ type Reading struct {
 	Incidents []Incident
 	// Peers has DCGM's dcgmNvLinkGpuP2PStatus_t towards each other GPU, by index.
 	Peers map[int]int
+}
+
+// AllSamples gives the samples of the GPU, and of each of its instances and links.
+func (r *Reading) AllSamples() iter.Seq[Samples] {
+	return func(yield func(Samples) bool) {
+		more := yield(r.Samples)
+		for _, samples := range r.InstanceSamples {
+			more = more && yield(samples)
+		}
+		if r.Links != nil {
+			for _, link := range r.Links.Each {
+				more = more && yield(link.Samples)
+			}
+		}
+	}
 }
 
 // Condition says whether a GPU is giving values.

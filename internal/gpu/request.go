@@ -34,15 +34,20 @@ func (r Request) SlowInterval() time.Duration {
 	return max(r.Interval, min(10*r.Interval, 30*time.Second))
 }
 
-// With is a request for all that either asks for. A GPU is unprofiled if either says so.
+// With is a request for all that either asks for.
 func (r Request) With(o Request) Request {
+	unprofiled := slices.DeleteFunc(union(r.Unprofiled, o.Unprofiled), func(uuid string) bool { return r.profiles(uuid) || o.profiles(uuid) })
 	return Request{
 		Interval: shorter(r.Interval, o.Interval), SpreadInterval: shorter(r.SpreadInterval, o.SpreadInterval),
 		Fields: union(r.Fields, o.Fields), SlowFields: union(r.SlowFields, o.SlowFields),
 		LinkFields: union(r.LinkFields, o.LinkFields), SpreadFields: union(r.SpreadFields, o.SpreadFields),
-		Unprofiled: union(r.Unprofiled, o.Unprofiled),
+		Unprofiled: unprofiled,
 		Processes:  r.Processes || o.Processes, Health: r.Health || o.Health, Peers: r.Peers || o.Peers,
 	}
+}
+
+func (r Request) profiles(uuid string) bool {
+	return slices.ContainsFunc(r.Fields, Field.IsProfiling) && !slices.Contains(r.Unprofiled, uuid)
 }
 
 func shorter(a, b time.Duration) time.Duration { return min(cmp.Or(a, b), cmp.Or(b, a)) }

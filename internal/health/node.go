@@ -125,6 +125,13 @@ func (n *Node) Learn(d gpu.Device, sampled bool) *GPU {
 	return g
 }
 
+// Ignore keeps only a GPU's identity, by which its faults are told from the others'. It can no longer go missing.
+func (n *Node) Ignore(d gpu.Device) {
+	if g := n.Learn(d, false); g != nil {
+		*g = GPU{Device: d, Verdict: Verdict{State: OK}, RecoveredAt: g.RecoveredAt}
+	}
+}
+
 // Reported lists the GPUs that have a verdict, by index. One that the source of
 // metrics does not show, as in a container, is left out while nothing is wrong with it.
 func (n *Node) Reported() []*GPU {

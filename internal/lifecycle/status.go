@@ -43,6 +43,10 @@ func (s *Status) Set(part string, err error) {
 		s.failures[part] = err
 		s.logger.Warn(part + " is down: " + err.Error())
 	}
+	s.report()
+}
+
+func (s *Status) report() {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(s.failures)) {
 		errs = append(errs, s.failures[name])
@@ -51,6 +55,16 @@ func (s *Status) Set(part string, err error) {
 		componentstatus.ReportStatus(s.host, componentstatus.NewEvent(componentstatus.StatusOK))
 	} else {
 		componentstatus.ReportStatus(s.host, componentstatus.NewRecoverableErrorEvent(errors.Join(errs...)))
+	}
+}
+
+// Forget drops the failure of a part that is no longer used.
+func (s *Status) Forget(part string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failures[part] != nil {
+		delete(s.failures, part)
+		s.report()
 	}
 }
 

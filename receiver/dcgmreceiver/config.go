@@ -17,8 +17,15 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/metadata"
 )
 
-// minInterval is the shortest period that DCGM's profiling supports.
-const minInterval = 100 * time.Millisecond
+const (
+	// minInterval is the shortest period that DCGM's profiling supports.
+	minInterval = 100 * time.Millisecond
+	// maxFastSamples is for one field in one interval. Each passes through a 4 KiB buffer in go-dcgm.
+	maxFastSamples = 600
+
+	profilingAlways   = "always"
+	profilingWithWork = "with_work"
+)
 
 // Config configures the dcgm receiver.
 type Config struct {
@@ -26,7 +33,7 @@ type Config struct {
 	DropInConfig                  `mapstructure:",squash"`
 
 	CollectionInterval time.Duration `mapstructure:"collection_interval"`
-	// Source is auto or dcgm.
+	// Source is auto, dcgm or nvml.
 	Source string `mapstructure:"source"`
 	// Endpoint is nv-hostengine's, as host:port or unix:///path. If it is empty, the engine is embedded.
 	Endpoint  string          `mapstructure:"endpoint"`
@@ -37,6 +44,16 @@ type Config struct {
 	Storage   *component.ID   `mapstructure:"storage"`
 	Overrides OverridesConfig `mapstructure:"overrides"`
 	Health    HealthConfig    `mapstructure:"health"`
+
+	Devices DevicesConfig `mapstructure:"devices"`
+	// Fields adds DCGM fields as metrics. A key is a field's name or id.
+	Fields map[string]FieldConfig `mapstructure:"fields"`
+	// FastSamplingInterval, unless it is 0, turns the gpu.sampled.* metrics on.
+	FastSamplingInterval time.Duration `mapstructure:"fast_sampling_interval"`
+	// Profiling is always or with_work.
+	Profiling string `mapstructure:"profiling"`
+	// ReleaseFile, while it exists, makes the receiver let go of the GPUs.
+	ReleaseFile string `mapstructure:"release_file"`
 
 	_ struct{} // prevents unkeyed literals, so that fields can be added
 }
@@ -78,12 +95,19 @@ type HealthConfig struct {
 
 // Validate implements confmap's Validator.
 func (c *Config) Validate() error {
-	errs := []error{c.validate()}
+	_, fieldsErr := parseExtras(c.Fields)
+	errs := []error{c.validate(), c.Devices.validate(), fieldsErr, c.validateFastSampling()}
 	if c.CollectionInterval < minInterval {
 		errs = append(errs, fmt.Errorf("collection_interval is %v, and must be at least %v; give it a unit, as in 15s", c.CollectionInterval, minInterval))
 	}
-	if c.Source != "auto" && c.Source != "dcgm" {
-		errs = append(errs, fmt.Errorf("source %q is not auto or dcgm", c.Source))
+	if !slices.Contains([]gpu.Source{sourceAuto, gpu.SourceDCGM, gpu.SourceNVML}, gpu.Source(c.Source)) {
+		errs = append(errs, fmt.Errorf("source %q is not auto, dcgm or nvml", c.Source))
+	}
+	if gpu.Source(c.Source) == gpu.SourceNVML && c.Endpoint != "" {
+		errs = append(errs, errors.New("endpoint is for DCGM, and source is nvml; remove one of them"))
+	}
+	if c.Profiling != profilingAlways && c.Profiling != profilingWithWork {
+		errs = append(errs, fmt.Errorf("profiling %q is not always or with_work; to do without it, disable its metrics", c.Profiling))
 	}
 	if err := dcgm.Endpoint(c.Endpoint).Validate(); err != nil {
 		errs = append(errs, fmt.Errorf("endpoint: %w", err))
@@ -103,6 +127,14 @@ func (c *Config) Validate() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (c *Config) validateFastSampling() error {
+	least := max(minInterval, c.CollectionInterval/maxFastSamples)
+	if every := c.FastSamplingInterval; every != 0 && (every < least || every >= c.CollectionInterval) {
+		return fmt.Errorf("fast_sampling_interval is %v, and must be at least %v and less than collection_interval; 0 turns it off", every, least)
+	}
+	return nil
 }
 
 func (c HealthConfig) disabled() []health.Reason {

@@ -20,6 +20,7 @@ import (
 const (
 	keyAction  = "gpu.action"
 	keyCount   = "gpu.event.count"
+	keyLink    = "gpu.link.id"
 	keySource  = "gpu.source"
 	keyXIDCode = "gpu.xid.code"
 )
@@ -34,6 +35,7 @@ var (
 	lossBodies = map[string]string{
 		string(gpu.SourceKernelLog): "The kernel overwrote %d log records before they were read, and GPU faults may have been among them. Raise log_buf_len.",
 		string(gpu.SourceDCGM):      "DCGM held more than %d XIDs, too many to read, and they were skipped. Look for their cause in the kernel log.",
+		string(gpu.SourceNVML):      "NVML signalled XIDs faster than they were read, and at least %d was skipped. Look for their cause in the kernel log.",
 		monitor.SourceQueue:         "%d GPU events, the least severe, were dropped while the pipeline refused them. Check the exporter's queue and its backend.",
 	}
 )
@@ -110,7 +112,7 @@ func (r *dcgmReceiver) addFault(batch event.Batch, record faultstream.Record) {
 	attributes.PutBool("gpu.event.verified", f.Verified)
 	attributes.PutStr(keySource, string(f.Source))
 	putText(attributes, "log.record.original", f.Original)
-	putNumber(attributes, "gpu.link.id", f.Link)
+	putNumber(attributes, keyLink, f.Link)
 	if f.Fatality != "" {
 		attributes.PutBool("gpu.event.fatal", f.Fatality == gpu.Fatal)
 	}

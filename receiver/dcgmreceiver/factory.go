@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/lifecycle"
+	"github.com/otelcolgpu/otelcol-gpu/internal/release"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/metadata"
 )
 
@@ -26,7 +27,9 @@ func createDefaultConfig() component.Config {
 		MetricsBuilderConfig: metadata.NewDefaultMetricsBuilderConfig(),
 		DropInConfig:         defaultDropInConfig(),
 		CollectionInterval:   15 * time.Second,
-		Source:               "auto",
+		Source:               sourceAuto,
+		Profiling:            profilingAlways,
+		ReleaseFile:          release.DefaultFile,
 		KernelLog:            KernelLogConfig{Enabled: true, Path: "/dev/kmsg"},
 		RootPath:             "/",
 	}

@@ -25,6 +25,11 @@ attributes:
     type: string
     enum: [sm, memory]
     requirement_level: required
+  gpu.fabric.health.state:
+    description: The driver's summary.
+    type: string
+    enum: [healthy, unhealthy, limited_capacity]
+    requirement_level: required
   gpu.fabric.state:
     description: The state of the GPU's registration with the fabric manager.
     type: string
@@ -32,6 +37,10 @@ attributes:
     requirement_level: required
   gpu.index:
     description: The GPU's index, as nvidia-smi shows it.
+    type: int
+    requirement_level: required
+  gpu.link.id:
+    description: The link's number on its GPU or switch.
     type: int
     requirement_level: required
   gpu.mig.instance.id:
@@ -71,11 +80,20 @@ attributes:
   gpu.source:
     description: Where the data comes from.
     type: string
-    enum: [dcgm, kernel_log]
+    enum: [dcgm, nvml, kernel_log]
+    requirement_level: required
+  gpu.statistic:
+    description: What is taken of the interval's samples.
+    type: string
+    enum: [min, mean, max]
     requirement_level: required
   gpu.status.reason:
     description: The rule or the kind of fault behind the verdict. See docs/health.md.
     type: string
+    requirement_level: required
+  gpu.switch.id:
+    description: DCGM's number for the NVSwitch.
+    type: int
     requirement_level: required
   gpu.throttle.reason:
     description: Why the clocks are held down. `other` is any reason newer than this list.
@@ -109,7 +127,7 @@ attributes:
     enum: [general, encoder, decoder]
     requirement_level: required
   hw.id:
-    description: The GPU's UUID.
+    description: The GPU's UUID, or the MIG device's.
     type: string
     requirement_level: required
   hw.limit_type:
@@ -156,6 +174,16 @@ attributes:
     type: string
     enum: [crc, crc_flit, crc_data, replay, recovery, receive, integrity, symbol]
     requirement_level: required
+  process.pid:
+    description: The process's id on the host.
+    type: int
+    requirement_level: required
+  switch.error.type:
+    name_override: error.type
+    description: The kind of error.
+    type: string
+    enum: [replay, recovery, flit, crc, ecc]
+    requirement_level: required
 
 # fields.go says which DCGM field feeds each metric.
 metrics:
@@ -186,7 +214,14 @@ metrics:
     description: Share of time for which the graphics or compute engine was active. Needs profiling.
     unit: "1"
     gauge: {value_type: double}
-    attributes: [gpu_uuid, gpu.index]
+    attributes: [gpu_uuid, gpu.index, gpu.mig.instance.id, gpu.mig.profile]
+  gpu.fabric.health:
+    enabled: false
+    stability: alpha
+    description: 1 for the driver's summary of the GPU's fabric, and 0 for the others.
+    unit: "1"
+    sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
+    attributes: [gpu_uuid, gpu.index, gpu.fabric.health.state]
   gpu.fabric.status:
     enabled: false
     stability: alpha
@@ -214,14 +249,14 @@ metrics:
     description: Share of cycles in which the memory interface carried data. Needs profiling.
     unit: "1"
     gauge: {value_type: double}
-    attributes: [gpu_uuid, gpu.index]
+    attributes: [gpu_uuid, gpu.index, gpu.mig.instance.id, gpu.mig.profile]
   gpu.memory.reserved:
     enabled: false
     stability: alpha
     description: Device memory that the driver keeps for itself.
     unit: By
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
-    attributes: [gpu_uuid, gpu.index]
+    attributes: [gpu_uuid, gpu.index, gpu.mig.instance.id, gpu.mig.profile]
   gpu.node.boot_time:
     enabled: true
     stability: alpha
@@ -249,6 +284,27 @@ metrics:
     unit: "{link}"
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
     attributes: [gpu_uuid, gpu.index, gpu.nvlink.state]
+  gpu.nvlink.link.errors:
+    enabled: false
+    stability: alpha
+    description: Errors on one NVLink.
+    unit: "{error}"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [gpu_uuid, gpu.index, gpu.link.id, nvlink.error.type]
+  gpu.nvlink.link.io:
+    enabled: false
+    stability: alpha
+    description: Traffic over one NVLink. Before NVLink 5 it needs profiling on Hopper or later, and is an estimate from sampled rates.
+    unit: By
+    sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [gpu_uuid, gpu.index, gpu.link.id, network.io.direction]
+  gpu.nvlink.link.up:
+    enabled: false
+    stability: alpha
+    description: 1 if the NVLink is up, and 0 if it is down.
+    unit: "1"
+    sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
+    attributes: [gpu_uuid, gpu.index, gpu.link.id]
   gpu.page_retirement.count:
     enabled: false
     stability: alpha
@@ -304,7 +360,7 @@ metrics:
     description: Share of cycles in which the pipe was active. Needs profiling.
     unit: "1"
     gauge: {value_type: double}
-    attributes: [gpu_uuid, gpu.index, gpu.pipe]
+    attributes: [gpu_uuid, gpu.index, gpu.pipe, gpu.mig.instance.id, gpu.mig.profile]
   gpu.power.limit:
     enabled: true
     stability: alpha
@@ -312,6 +368,13 @@ metrics:
     unit: W
     gauge: {value_type: double}
     attributes: [gpu_uuid, gpu.index]
+  gpu.process.memory.usage:
+    enabled: false
+    stability: alpha
+    description: Device memory that one process has. Only from NVML, and for the 64 largest on each GPU.
+    unit: By
+    sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
+    attributes: [gpu_uuid, gpu.index, process.pid, gpu.mig.instance.id, gpu.mig.profile]
   gpu.row_remap.count:
     enabled: true
     stability: alpha
@@ -333,20 +396,41 @@ metrics:
     unit: "1"
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
     attributes: [gpu_uuid, gpu.index]
+  gpu.sampled.memory.usage:
+    enabled: true
+    stability: alpha
+    description: Device memory in use, over the fast samples of one interval. Only with fast_sampling_interval.
+    unit: By
+    gauge: {value_type: double}
+    attributes: [gpu_uuid, gpu.index, gpu.statistic]
+  gpu.sampled.power:
+    enabled: true
+    stability: alpha
+    description: Power that the board drew, over the fast samples of one interval. Only with fast_sampling_interval.
+    unit: W
+    gauge: {value_type: double}
+    attributes: [gpu_uuid, gpu.index, gpu.statistic]
+  gpu.sampled.utilization:
+    enabled: true
+    stability: alpha
+    description: Share of time for which the GPU was busy, over the fast samples of one interval. Only with fast_sampling_interval.
+    unit: "1"
+    gauge: {value_type: double}
+    attributes: [gpu_uuid, gpu.index, gpu.statistic]
   gpu.sm.occupancy:
     enabled: false
     stability: alpha
     description: Resident warps as a share of the most that the SMs can hold. Needs profiling.
     unit: "1"
     gauge: {value_type: double}
-    attributes: [gpu_uuid, gpu.index]
+    attributes: [gpu_uuid, gpu.index, gpu.mig.instance.id, gpu.mig.profile]
   gpu.sm.utilization:
     enabled: true
     stability: alpha
     description: Share of cycles in which an SM had a warp, averaged over the SMs. Needs profiling.
     unit: "1"
     gauge: {value_type: double}
-    attributes: [gpu_uuid, gpu.index]
+    attributes: [gpu_uuid, gpu.index, gpu.mig.instance.id, gpu.mig.profile]
   gpu.source.up:
     enabled: true
     stability: alpha
@@ -361,13 +445,55 @@ metrics:
     unit: s
     gauge: {value_type: double}
     attributes: [gpu_uuid, gpu.index, gpu.status.reason, gpu.action, gpu.xid.code]
+  gpu.switch.link.count:
+    enabled: true
+    stability: alpha
+    description: An NVSwitch's links in each state.
+    unit: "{link}"
+    sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
+    attributes: [gpu.switch.id, gpu.nvlink.state]
+  gpu.switch.link.errors:
+    enabled: false
+    stability: alpha
+    description: Errors on one link of an NVSwitch.
+    unit: "{error}"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [gpu.switch.id, gpu.link.id, switch.error.type]
+  gpu.switch.link.up:
+    enabled: false
+    stability: alpha
+    description: 1 if the NVSwitch's link is up, and 0 if it is down.
+    unit: "1"
+    sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
+    attributes: [gpu.switch.id, gpu.link.id]
+  gpu.switch.reset_required:
+    enabled: true
+    stability: alpha
+    description: 1 if the NVSwitch needs a reset, else 0.
+    unit: "1"
+    sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
+    attributes: [gpu.switch.id]
+  gpu.switch.temperature:
+    enabled: true
+    stability: alpha
+    description: Temperature of an NVSwitch.
+    unit: Cel
+    gauge: {value_type: double}
+    attributes: [gpu.switch.id]
+  gpu.switch.temperature.limit:
+    enabled: false
+    stability: alpha
+    description: Temperature at which an NVSwitch protects itself.
+    unit: Cel
+    gauge: {value_type: double}
+    attributes: [gpu.switch.id, hw.limit_type]
   gpu.tensor.utilization:
     enabled: true
     stability: alpha
     description: Share of cycles in which a tensor pipe was active. Needs profiling.
     unit: "1"
     gauge: {value_type: double}
-    attributes: [gpu_uuid, gpu.index]
+    attributes: [gpu_uuid, gpu.index, gpu.mig.instance.id, gpu.mig.profile]
   gpu.throttle.status:
     enabled: true
     stability: alpha
@@ -409,14 +535,14 @@ metrics:
     description: Size of the device memory.
     unit: By
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
-    attributes: [gpu_uuid, gpu.index, hw.id, hw.type]
+    attributes: [gpu_uuid, gpu.index, hw.id, hw.type, gpu.mig.instance.id, gpu.mig.profile]
   hw.gpu.memory.usage:
     enabled: true
     stability: alpha
     description: Device memory in use.
     unit: By
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
-    attributes: [gpu_uuid, gpu.index, hw.id, hw.type]
+    attributes: [gpu_uuid, gpu.index, hw.id, hw.type, gpu.mig.instance.id, gpu.mig.profile]
   hw.gpu.utilization:
     enabled: true
     stability: alpha

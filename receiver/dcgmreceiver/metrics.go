@@ -19,34 +19,29 @@ import (
 
 // metricsWriter turns each collection into metrics, and ends the series that have stopped.
 type metricsWriter struct {
-	table    table
-	builder  *builder
-	resource pcommon.Resource
-	boot     time.Time
-	started  time.Time
-	maxGap   time.Duration
+	table   table
+	on      metadata.MetricsConfig
+	builder *builder
+	boot    time.Time
+	started time.Time
+	maxGap  time.Duration
 
-	linkCount func(metadata.AttributeGpuNvlinkState) recorder
 	status    func(metadata.AttributeHwState) recorder
 	xidErrors func(metadata.AttributeGpuXidCategory) recorder
 
 	counters map[counterKey]*counter
 	// instances outlast an outage of the source, as the GPUs' identities do.
 	instances map[string][]gpu.Instance
+	// subjects has one copy of each, so that a series' key is quick to compare.
+	subjects map[subject]*subject
 	// live has the series of the collection in progress, and stopping those of the last that it has not had yet.
 	live, stopping map[seriesKey]series
 	now            pcommon.Timestamp
 }
 
-type counterKey struct {
-	uuid string
-	row  int
-}
-
 // seriesKey is all that a series' labels depend on.
 type seriesKey struct {
-	uuid  string
-	index int
+	subject *subject
 	// A series is either a row of the table, counted from 1, or has a name.
 	row  int
 	name string
@@ -55,135 +50,126 @@ type seriesKey struct {
 // series is what it takes to write a point of a series again.
 type series struct {
 	record recorder
-	device *gpu.Device
 	start  time.Time
 }
 
-func newMetricsWriter(set receiver.Settings, config *Config, resource pcommon.Resource, boot time.Time) *metricsWriter {
+func newMetricsWriter(set receiver.Settings, config *Config, t table, resource pcommon.Resource, boot time.Time) *metricsWriter {
 	return &metricsWriter{
-		table: fieldTable(config.Metrics), builder: metadata.NewMetricsBuilder(config.MetricsBuilderConfig, set),
-		resource: resource, boot: boot, started: cmp.Or(boot, time.Now()), maxGap: 3*config.CollectionInterval + time.Second,
-		linkCount: metricBy(true, (*builder).RecordGpuNvlinkLinkCountDataPoint),
+		table: t, on: config.Metrics,
+		builder: &builder{
+			MetricsBuilder: metadata.NewMetricsBuilder(config.MetricsBuilderConfig, set),
+			resource:       resource, version: set.BuildInfo.Version, extras: pmetric.NewMetricSlice(),
+		},
+		boot: boot, started: cmp.Or(boot, time.Now()), maxGap: 3*config.CollectionInterval + time.Second,
 		status:    hardwareBy(true, (*builder).RecordHwStatusDataPoint),
 		xidErrors: metricBy(true, (*builder).RecordGpuXidErrorsDataPoint),
-		counters:  map[counterKey]*counter{}, instances: map[string][]gpu.Instance{},
+		counters:  map[counterKey]*counter{}, instances: map[string][]gpu.Instance{}, subjects: map[subject]*subject{},
 		live: map[seriesKey]series{}, stopping: map[seriesKey]series{},
 	}
 }
 
 // write takes the sources' states too, each nil if that source is off or has not been tried yet.
-func (w *metricsWriter) write(now time.Time, readings []gpu.Reading, statuses []monitor.Status, sources map[metadata.AttributeGpuSource]*bool) pmetric.Metrics {
+func (w *metricsWriter) write(now time.Time, snapshot gpu.Snapshot, statuses []monitor.Status, sources map[gpu.Source]*bool) pmetric.Metrics {
 	w.now = pcommon.NewTimestampFromTime(now)
 	w.live, w.stopping = w.stopping, w.live
-	w.startAt(w.started)
 	for _, source := range slices.Sorted(maps.Keys(sources)) {
 		if up := sources[source]; up != nil {
-			w.builder.RecordGpuSourceUpDataPoint(w.now, int64(oneIf(*up)), source)
+			w.putNamed(subject{}, string(source), func(b *builder, at stamp, up float64, _ *subject) {
+				b.RecordGpuSourceUpDataPoint(at, int64(up), metadata.MapAttributeGpuSource[string(source)])
+			}, oneIf(*up))
 		}
 	}
 	if !w.boot.IsZero() {
+		w.builder.startAt(w.started)
 		w.builder.RecordGpuNodeBootTimeDataPoint(w.now, w.boot.Unix())
 	}
-	for i := range readings {
-		w.writeReading(&readings[i], now)
+	for i := range snapshot.GPUs {
+		w.writeReading(&snapshot.GPUs[i])
+	}
+	for i := range snapshot.Parts {
+		w.writePart(&snapshot.Parts[i])
 	}
 	for i := range statuses {
 		s := &statuses[i]
 		w.writeStatus(s)
 		// A missing GPU's index may have passed to the next one.
-		if !slices.ContainsFunc(readings, func(r gpu.Reading) bool { return r.Device.Index == s.Device.Index && r.Device.UUID != s.Device.UUID }) {
+		if !slices.ContainsFunc(snapshot.GPUs, func(r gpu.Reading) bool { return r.Device.Index == s.Device.Index && r.Device.UUID != s.Device.UUID }) {
 			w.writeInfo(&s.Device)
 		}
 	}
-	metrics := w.builder.Emit(metadata.WithResource(w.resource))
+	metrics := w.builder.emit()
 	if len(w.stopping) > 0 {
 		w.endStopped(metrics)
-		gone := func(uuid string) bool {
-			return !slices.ContainsFunc(statuses, func(s monitor.Status) bool { return s.Device.UUID == uuid })
-		}
-		maps.DeleteFunc(w.counters, func(key counterKey, _ *counter) bool { return gone(key.uuid) })
-		maps.DeleteFunc(w.instances, func(uuid string, _ []gpu.Instance) bool { return gone(uuid) })
+		w.forget(statuses)
 	}
 	return metrics
 }
 
-// startAt sets the start time of the points that follow. It keeps those that are recorded already.
-func (w *metricsWriter) startAt(start time.Time) {
-	w.builder.Reset(metadata.WithStartTime(pcommon.NewTimestampFromTime(start)))
+// forget drops what was kept for hardware that has gone.
+func (w *metricsWriter) forget(statuses []monitor.Status) {
+	gone := func(uuid string) bool {
+		return uuid != "" && !slices.ContainsFunc(statuses, func(s monitor.Status) bool { return s.Device.UUID == uuid })
+	}
+	maps.DeleteFunc(w.counters, func(key counterKey, _ *counter) bool { return gone(key.uuid) })
+	maps.DeleteFunc(w.instances, func(uuid string, _ []gpu.Instance) bool { return gone(uuid) })
+	clear(w.subjects)
+	for key := range w.live {
+		w.subjects[*key.subject] = key.subject
+	}
+}
+
+func (w *metricsWriter) share(s subject) *subject {
+	shared := w.subjects[s]
+	if shared == nil {
+		shared = new(s)
+		w.subjects[s] = shared
+	}
+	return shared
 }
 
 func (w *metricsWriter) put(key seriesKey, s series, value float64) {
-	key.uuid, key.index = s.device.UUID, s.device.Index
 	w.live[key] = s
 	delete(w.stopping, key)
-	w.startAt(s.start)
-	s.record(w.builder, w.now, value, s.device)
+	w.builder.startAt(s.start)
+	s.record(w.builder, w.now, value, key.subject)
 }
 
-func (w *metricsWriter) writeReading(reading *gpu.Reading, now time.Time) {
-	d := &reading.Device
-	if reading.Condition == gpu.Answering {
-		w.instances[d.UUID] = reading.Instances
-	}
-	for i := range w.table.rows {
-		r := &w.table.rows[i]
-		field, sample, ok := r.pick(reading.Samples)
-		if !ok || r.to == nil {
-			continue
-		}
-		value, start := sample.Value, w.started
-		if r.unit.counter {
-			c := w.counters[counterKey{d.UUID, i}]
-			if c == nil {
-				c = &counter{}
-				w.counters[counterKey{d.UUID, i}] = c
-			}
-			if field == r.orRate {
-				c.integrate(field, sample, now, w.maxGap)
-			} else {
-				c.count(field, sample, now, w.started)
-			}
-			value, start = c.total, c.start
-		}
-		w.put(seriesKey{row: i + 1}, series{r.to, d, start}, r.convert(value))
-	}
-	if links := reading.Links; links != nil {
-		w.put(seriesKey{name: "links up"}, series{w.linkCount(metadata.AttributeGpuNvlinkStateUp), d, w.started}, float64(links.Up))
-		w.put(seriesKey{name: "links down"}, series{w.linkCount(metadata.AttributeGpuNvlinkStateDown), d, w.started}, float64(links.Down))
+// putNamed writes a series that is no row of the table. It does nothing for a metric that is disabled.
+func (w *metricsWriter) putNamed(of subject, name string, record recorder, value float64) {
+	if record != nil {
+		w.put(seriesKey{subject: w.share(of), name: name}, series{record, w.started}, value)
 	}
 }
 
 func (w *metricsWriter) writeStatus(s *monitor.Status) {
-	d, v := &s.Device, s.Verdict
+	of, v := w.share(subjectOf(s.Device)), s.Verdict
 	for _, category := range gpu.Categories {
 		record := w.xidErrors(metadata.MapAttributeGpuXidCategory[string(category)])
-		w.put(seriesKey{name: string(category)}, series{record, d, s.CountedFrom}, float64(s.XIDs[category]))
+		w.put(seriesKey{subject: of, name: string(category)}, series{record, s.CountedFrom}, float64(s.XIDs[category]))
 	}
 	for _, state := range health.States {
-		w.put(seriesKey{name: string(state)}, series{w.status(metadata.MapAttributeHwState[string(state)]), d, w.started}, oneIf(state == v.State))
+		w.put(seriesKey{subject: of, name: string(state)}, series{w.status(metadata.MapAttributeHwState[string(state)]), w.started}, oneIf(state == v.State))
 	}
 	if v.State == health.OK {
 		return
 	}
-	var code []metadata.MetricAttributeOption
-	if v.Code != 0 {
-		code = append(code, metadata.WithGpuXidCodeMetricAttribute(int64(v.Code)))
+	var code optional
+	code.number(metadata.WithGpuXidCodeMetricAttribute, v.Code, 1)
+	since := func(b *builder, at stamp, seconds float64, s *subject) {
+		b.RecordGpuStatusSinceDataPoint(at, seconds, s.uuid, s.index, string(v.Reason), string(v.Action), code...)
 	}
-	since := func(b *builder, at pcommon.Timestamp, seconds float64, d *gpu.Device) {
-		b.RecordGpuStatusSinceDataPoint(at, seconds, d.UUID, int64(d.Index), string(v.Reason), string(v.Action), code...)
-	}
-	w.put(seriesKey{name: fmt.Sprint("since ", v.Reason, " ", v.Action, " ", v.Code)}, series{since, d, w.started}, float64(v.Since.UnixMicro())/1e6)
+	w.putNamed(*of, fmt.Sprint("since ", v.Reason, " ", v.Action, " ", v.Code), since, float64(v.Since.UnixMicro())/1e6)
 }
 
 // endStopped adds a NoRecordedValue point for each series that has stopped.
 // Without one, Prometheus would show the last value for five more minutes.
 func (w *metricsWriter) endStopped(metrics pmetric.Metrics) {
-	for _, s := range w.stopping {
-		w.startAt(s.start)
-		s.record(w.builder, w.now, 0, s.device)
+	for key, s := range w.stopping {
+		w.builder.startAt(s.start)
+		s.record(w.builder, w.now, 0, key.subject)
 	}
 	clear(w.stopping)
-	for _, rm := range w.builder.Emit(metadata.WithResource(w.resource)).ResourceMetrics().All() {
+	for _, rm := range w.builder.emit().ResourceMetrics().All() {
 		ended := rm.ScopeMetrics().At(0).Metrics()
 		byName := map[string]pmetric.Metric{}
 		for _, m := range ended.All() {

@@ -41,7 +41,8 @@ func bySeries(points pdatatest.Items) map[string]float64 {
 }
 
 func TestEveryFieldBecomesItsMetricInBaseUnits(t *testing.T) {
-	const scenario = `faults: [{kind: set, gpu: 3, fields: {
+	const scenario = `node: {switches: 1}
+faults: [{kind: set, gpu: 0, fields: {175: 1}}, {kind: set, gpu: 3, fields: {
 		203: 57, 206: 2, 207: 3, 204: 30, 252: 1000, 250: 81559, 253: 480, 155: 300.5, 164: 700, 156: 987654321,
 		150: 41, 140: 47, 158: 89, 159: 92, 151: 95, 1001: 0.85, 1002: 1.001, 1003: 0.4, 1004: 0.55, 1005: 0.33, 1006: 0.01, 1007: 0.2, 1008: 0.1,
 		100: 1830, 101: 2619, 113: 1980, 114: 2620, 112: 0x445, 1420: 1500000000, 1421: 1, 1422: 2000000, 1423: 3000000, 1424: 4000000,
@@ -49,6 +50,11 @@ func TestEveryFieldBecomesItsMetricInBaseUnits(t *testing.T) {
 		310: 2, 311: 0, 312: 7, 313: 1, 394: 4, 393: 5, 395: 0, 396: 1, 390: 8, 391: 9}}]`
 	simulate(t, scenario, func(r *rig) {
 		enableAll(&r.config.Metrics)
+		r.config.FastSamplingInterval = time.Second
+		r.alter = func(s *gpu.Snapshot) {
+			one := gpu.Spread{}.With(1)
+			s.GPUs[0].Spreads, s.GPUs[0].Processes = map[gpu.Field]gpu.Spread{157: one, 203: one, 252: one}, []gpu.Process{{PID: 1, Instance: gpu.WholeGPU}}
+		}
 		r.start()
 		r.until(15 * time.Second)
 		points := r.latest()
@@ -77,7 +83,7 @@ func TestEveryFieldBecomesItsMetricInBaseUnits(t *testing.T) {
 			"gpu.xid.errors firmware": 0, "gpu.xid.errors consequence": 0, "gpu.xid.errors unknown": 0,
 			"hw.status ok": 0, "hw.status degraded": 1, "hw.status failed": 0,
 			"gpu.status.since reset_when_idle remap_pending": float64(r.began.Unix()), "gpu.info": 1,
-		}, bySeries(points.Where("", "gpu.index", "3", "gpu_uuid", sim.UUID(3))))
+		}, bySeries(points.Where("", "gpu.index", "3", "gpu_uuid", sim.UUID(3), "gpu.link.id", "")))
 
 		names := map[string]bool{}
 		for _, p := range points {
@@ -113,8 +119,8 @@ func TestNoGenerationOfGPUHasMoreThan64Series(t *testing.T) {
 }
 
 func TestOnlyFieldsThatAreNeededAreWatched(t *testing.T) {
-	fields, slow := fieldTable(metadata.MetricsConfig{}).watched()
-	watched := slices.Concat(fields, slow)
+	request := fieldTable(metadata.MetricsConfig{}, true, nil).request()
+	watched := slices.Concat(request.Fields, request.SlowFields, request.LinkFields, request.SpreadFields)
 	slices.Sort(watched)
 	assert.ElementsMatch(t, health.Fields, slices.Compact(watched), "with no metric enabled, the health rules still get theirs")
 }

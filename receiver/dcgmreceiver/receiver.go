@@ -18,10 +18,12 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/kernellog"
 	"github.com/otelcolgpu/otelcol-gpu/internal/lifecycle"
 	"github.com/otelcolgpu/otelcol-gpu/internal/node"
+	"github.com/otelcolgpu/otelcol-gpu/internal/release"
 	"github.com/otelcolgpu/otelcol-gpu/internal/state"
 	"github.com/otelcolgpu/otelcol-gpu/internal/xid"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/metadata"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/monitor"
+	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/profiling"
 )
 
 const (
@@ -34,15 +36,6 @@ const (
 	// lastDelivery is how long Shutdown tries to hand over the events that are left.
 	lastDelivery = time.Second
 )
-
-// source is where samples and cached XIDs come from.
-type source interface {
-	Want(gpu.Request)
-	Read(context.Context) (gpu.Snapshot, error)
-	XIDs(ctx context.Context, since time.Time) (gpu.XIDBatch, error)
-	Release(context.Context) error
-	Close()
-}
 
 // kernelLog is an open kernellog.Reader.
 type kernelLog interface {
@@ -58,26 +51,35 @@ type dcgmReceiver struct {
 	config        *Config
 	nextMetrics   consumer.Metrics
 	nextLogs      consumer.Logs
-	openSource    func(gpu.Request) (source, error)
+	openSource    opener
 	openKernelLog func(string, kernellog.Options) (kernelLog, error)
 
 	obsreport *receiverhelper.ObsReport
 	telemetry *metadata.TelemetryBuilder
 	catalogue *xid.Catalogue
-	nodeName  string
-	resource  pcommon.Resource
+	table     table
+	// needs is what the metrics and the health rules ask of the source.
+	needs    gpu.Request
+	nodeName string
+	resource pcommon.Resource
 
 	// These are set by Start.
 	boot    node.Boot
 	status  *lifecycle.Status
 	store   *state.Store[monitor.State]
-	source  source
+	source  *choice
 	monitor *monitor.Monitor
 	metrics *metricsWriter
 	dropIn  *dropIn
 	workers lifecycle.Workers
 
-	dcgmUp, kernelLogUp sourceState
+	// These belong to collect.
+	profiling profiling.Supervisor
+	// excluded has the UUIDs of the GPUs that the config leaves out, once they have been looked for.
+	excluded []string
+	surveyed bool
+
+	sourceUp, kernelLogUp sourceState
 	// inventoried is closed when the GPUs have first been looked for.
 	inventoried     chan struct{}
 	markInventoried func()
@@ -90,13 +92,16 @@ func newReceiver(set receiver.Settings, config *Config) (*dcgmReceiver, error) {
 	overrides, overridesErr := config.Overrides.parse()
 	obsreport, obsreportErr := receiverhelper.NewObsReport(receiverhelper.ObsReportSettings{ReceiverID: set.ID, ReceiverCreateSettings: set})
 	telemetry, telemetryErr := metadata.NewTelemetryBuilder(set.TelemetrySettings)
-	if err := errors.Join(overridesErr, obsreportErr, telemetryErr); err != nil {
+	extras, extrasErr := parseExtras(config.Fields)
+	if err := errors.Join(overridesErr, extrasErr, obsreportErr, telemetryErr); err != nil {
 		return nil, err
 	}
+	table := fieldTable(config.Metrics, config.FastSamplingInterval > 0, extras)
 	name, inventoried := node.Name(), make(chan struct{})
 	return &dcgmReceiver{
 		settings: set, config: config, obsreport: obsreport, telemetry: telemetry,
-		openSource:    func(request gpu.Request) (source, error) { return dcgm.Open(dcgm.Endpoint(config.Endpoint), request) },
+		table: table, profiling: profiling.Supervisor{OnlyWithWork: config.Profiling == profilingWithWork},
+		openSource:    openerFor(dcgm.Endpoint(config.Endpoint)),
 		openKernelLog: func(path string, o kernellog.Options) (kernelLog, error) { return kernellog.Open(path, o) },
 		catalogue:     xid.New(overrides), nodeName: name, resource: node.Resource(name),
 		inventoried: inventoried, markInventoried: sync.OnceFunc(func() { close(inventoried) }),
@@ -117,17 +122,19 @@ func (r *dcgmReceiver) Start(ctx context.Context, host component.Host) (err erro
 		r.status.Warn("Starting afresh, so events of this boot may be repeated: " + err.Error())
 	}
 
-	r.metrics = newMetricsWriter(r.settings, r.config, r.resource, r.boot.Time)
+	r.metrics = newMetricsWriter(r.settings, r.config, r.table, r.resource, r.boot.Time)
+	r.needs = r.ownNeeds()
 	if r.dropIn, err = newDropIn(r); err != nil {
 		return err
 	}
-	source, err := r.openSource(r.request())
-	if err != nil {
+	if r.source, err = openChoice(r.config, r.openSource, r.request()); err != nil {
 		return err
 	}
-	r.source = source
+	// A collector that starts in the middle of a driver upgrade must not take the GPUs even for a moment.
+	r.source.released.Store(release.Asked(r.config.ReleaseFile))
 	r.monitor = monitor.New(stored, monitor.Options{
 		Catalogue: r.catalogue, DisabledRules: r.config.Health.disabled(), BootID: r.boot.ID, BootTime: r.boot.Time,
+		Wants:         r.config.Devices.wants,
 		DiscardEvents: r.nextLogs == nil,
 		OnFault:       r.dropIn.fault,
 		OnDrop:        func(events int) { r.telemetry.DcgmDroppedEvents.Add(context.Background(), int64(events)) },
@@ -136,6 +143,7 @@ func (r *dcgmReceiver) Start(ctx context.Context, host component.Host) (err erro
 	r.workers.Every(r.config.CollectionInterval, r.collect)
 	r.workers.Every(xidPollInterval, r.pollXIDs)
 	r.workers.Every(tickInterval, func(context.Context) { r.monitor.Tick(time.Now()) })
+	r.workers.Go(r.followReleases)
 	r.workers.Every(retryInterval, r.listDriverGPUs)
 	if r.config.KernelLog.Enabled {
 		r.workers.Every(retryInterval, r.followKernelLog)
@@ -153,7 +161,7 @@ func (r *dcgmReceiver) Shutdown(ctx context.Context) error {
 	defer r.telemetry.Shutdown()
 	r.workers.Stop(ctx)
 	if r.monitor != nil {
-		r.source.Close()
+		r.source.close()
 		r.monitor.Drain(time.Now())
 		if r.nextLogs != nil {
 			deadline, cancel := context.WithTimeout(ctx, lastDelivery)

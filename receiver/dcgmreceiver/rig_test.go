@@ -47,7 +47,11 @@ type rig struct {
 
 	mu      sync.Mutex
 	machine *sim.Machine
-	fields  []gpu.Field
+	request gpu.Request
+	// held is set from a reading until a release.
+	held bool
+	// absent has the error of each source whose library is missing.
+	absent map[gpu.Source]error
 	// last is the latest collection, and all every one, unless forgetful is set.
 	last      pmetric.Metrics
 	all       []pmetric.Metrics
@@ -72,6 +76,7 @@ func simulate(t *testing.T, scenario string, test func(*rig)) {
 			host: componenttest.NewNopHost(), log: log, began: time.Now(), printed: make(chan struct{}, 1),
 		}
 		r.settings.Logger, r.config.RootPath, r.config.Endpoint = zap.New(core), t.TempDir(), "localhost:5555"
+		r.config.ReleaseFile = filepath.Join(r.config.RootPath, "release")
 		r.boot("first")
 		r.machine = sim.NewMachine(parsed, r.began, r)
 
@@ -114,9 +119,9 @@ func (r *rig) start() {
 	var err error
 	r.receiver, err = newReceiver(r.settings, r.config)
 	require.NoError(r.t, err)
-	r.receiver.openSource = func(request gpu.Request) (source, error) {
+	r.receiver.openSource = func(name gpu.Source, request gpu.Request) (source, error) {
 		r.Want(request)
-		return r, nil
+		return rigSource{r, name}, nil
 	}
 	r.receiver.openKernelLog = r.openKernelLog
 	r.receiver.nextMetrics, _ = consumer.NewMetrics(func(_ context.Context, metrics pmetric.Metrics) error {
@@ -231,6 +236,7 @@ func (r *rig) Read(context.Context) (snapshot gpu.Snapshot, err error) {
 	defer r.mu.Unlock()
 	now := time.Now()
 	r.machine.Advance(now)
+	r.held = true
 	if err := r.outage(); err != nil {
 		return snapshot, err
 	}
@@ -242,26 +248,73 @@ func (r *rig) Read(context.Context) (snapshot gpu.Snapshot, err error) {
 		case r.blank || r.machine.Lost(i):
 			reading.Condition = gpu.Blank
 		default:
-			for _, field := range r.fields {
-				if v := r.machine.Read(i, int(field)); v.Missing == 0 {
-					reading.Samples[field] = gpu.Sample{Value: v.Number, Time: now}
-				}
-			}
-			if up, down := r.machine.Links(i); up+down > 0 {
-				reading.Links = &gpu.Links{Up: up, Down: down, Time: now}
-			}
+			r.fill(&reading)
 		}
 		snapshot.GPUs = append(snapshot.GPUs, reading)
 	}
+	snapshot.Parts = r.parts()
 	if r.alter != nil {
 		r.alter(&snapshot)
 	}
 	return snapshot, nil
 }
 
+// sample reads the fields that were asked for.
+func sample(fields []gpu.Field, read func(field int) sim.Value) gpu.Samples {
+	samples := gpu.Samples{}
+	for _, f := range fields {
+		if v := read(int(f)); v.Missing == 0 {
+			samples[f] = gpu.Sample{Value: v.Number, Text: v.Text, Time: time.Now()}
+		}
+	}
+	return samples
+}
+
+func (r *rig) fill(reading *gpu.Reading) {
+	i, fields := reading.Device.Index, slices.Concat(r.request.Fields, r.request.SlowFields)
+	if slices.Contains(r.request.Unprofiled, reading.Device.UUID) {
+		fields = slices.DeleteFunc(fields, gpu.Field.IsProfiling)
+	}
+	reading.Samples = sample(fields, func(f int) sim.Value { return r.machine.Read(i, f) })
+	if up, down := r.machine.Links(i); up+down > 0 {
+		reading.Links = &gpu.Links{Up: up, Down: down, Time: time.Now()}
+		for id := range up + down {
+			samples := sample(r.request.LinkFields, func(f int) sim.Value { return r.machine.ReadLink(i, id, f) })
+			reading.Links.Each = append(reading.Links.Each, gpu.Link{ID: id, Up: id < up, Samples: samples})
+		}
+	}
+	if !r.machine.Split(i) {
+		return
+	}
+	own := slices.DeleteFunc(fields, func(f gpu.Field) bool { return !f.IsPerInstance() })
+	reading.InstanceSamples = map[int]gpu.Samples{}
+	for _, instance := range sim.Instances {
+		instance.UUID, instance.MaxSlices = r.machine.ReadInstance(i, instance.ID, 54).Text, 7
+		reading.Instances = append(reading.Instances, instance)
+		reading.InstanceSamples[instance.ID] = sample(own, func(f int) sim.Value { return r.machine.ReadInstance(i, instance.ID, f) })
+	}
+}
+
+func (r *rig) parts() (parts []gpu.Part) {
+	fields := slices.Concat(r.request.Fields, r.request.SlowFields)
+	for id := range r.machine.Hardware().Switches {
+		part := gpu.Part{Kind: gpu.Switch, ID: id, Samples: sample(fields, func(f int) sim.Value { return r.machine.ReadSwitch(id, f) })}
+		for link := range sim.SwitchLinks {
+			part.Links = append(part.Links, gpu.Link{ID: link, Up: true, Samples: sample(fields, func(f int) sim.Value { return r.machine.ReadSwitchLink(link, f) })})
+		}
+		parts = append(parts, part)
+	}
+	for id := range r.machine.Hardware().CPUs {
+		samples := sample(fields, func(f int) sim.Value { return r.machine.ReadCPU(id, f) })
+		parts = append(parts, gpu.Part{Kind: gpu.CPU, ID: id, Samples: samples}, gpu.Part{Kind: gpu.Core, ID: 72 * id, CPU: id, Samples: gpu.Samples{1100: samples[1100]}})
+	}
+	return parts
+}
+
 func (r *rig) XIDs(_ context.Context, since time.Time) (batch gpu.XIDBatch, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.held = true
 	for _, f := range r.xids {
 		if !f.Time.Before(since) && !f.Time.After(time.Now()) {
 			batch.Faults = append(batch.Faults, f)
@@ -271,10 +324,34 @@ func (r *rig) XIDs(_ context.Context, since time.Time) (batch gpu.XIDBatch, err 
 }
 
 func (r *rig) Want(request gpu.Request) {
-	r.locked(func() { r.fields = slices.Concat(request.Fields, request.SlowFields) })
+	r.locked(func() { r.request = request })
 }
 
-func (*rig) Release(context.Context) error { return nil }
+func (r *rig) Release(context.Context) error {
+	r.locked(func() { r.held = false })
+	return nil
+}
+
+// rigSource is the rig as DCGM or as NVML.
+type rigSource struct {
+	*rig
+	name gpu.Source
+}
+
+func (s rigSource) Read(ctx context.Context) (_ gpu.Snapshot, err error) {
+	if s.locked(func() { err = s.absent[s.name] }); err != nil {
+		return gpu.Snapshot{}, err
+	}
+	return s.rig.Read(ctx)
+}
+
+func (s rigSource) XIDs(ctx context.Context, since time.Time) (gpu.XIDBatch, error) {
+	batch, err := s.rig.XIDs(ctx, since)
+	for i := range batch.Faults {
+		batch.Faults[i].Source = s.name
+	}
+	return batch, err
+}
 
 func (*rig) Close() {}
 

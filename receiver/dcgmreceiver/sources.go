@@ -2,18 +2,13 @@ package dcgmreceiver
 
 import (
 	"context"
-	"errors"
 	"os"
-	"slices"
 	"time"
 
-	"go.opentelemetry.io/collector/pdata/pmetric"
-
 	"github.com/otelcolgpu/otelcol-gpu/internal/driver"
-	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/kernellog"
 	"github.com/otelcolgpu/otelcol-gpu/internal/node"
-	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/metadata"
+	"github.com/otelcolgpu/otelcol-gpu/internal/release"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/monitor"
 )
 
@@ -24,70 +19,11 @@ const (
 	headStart = 200 * time.Millisecond
 )
 
-func (r *dcgmReceiver) request() gpu.Request {
-	fields, slow := r.metrics.table.watched()
-	return gpu.Request{Interval: r.config.CollectionInterval, Fields: fields, SlowFields: slow}.With(r.dropIn.request())
-}
-
-func (r *dcgmReceiver) collect(ctx context.Context) {
-	r.source.Want(r.request())
-	snapshot, err := r.source.Read(ctx)
-	if ctx.Err() != nil {
-		return
-	}
-	for _, shortfall := range snapshot.Shortfalls {
-		r.status.Warn(shortfall)
-	}
-	r.telemetry.DcgmInvalidSamples.Add(ctx, int64(r.metrics.table.dropInvalid(snapshot.GPUs)))
-	// An embedded engine cannot be frozen or cut off by itself, so its hang is the driver's.
-	observation := monitor.Observation{Readings: snapshot.GPUs, DriverHung: r.config.Endpoint == "" && errors.Is(err, gpu.ErrHung)}
-	if err == nil {
-		err = silence(snapshot.GPUs)
-	}
-	r.status.Set("DCGM", err)
-	r.dcgmUp.Store(new(err == nil))
-
-	now := time.Now()
-	statuses := r.monitor.Observe(observation, now)
-	r.markInventoried()
-	if r.nextMetrics == nil {
-		return
-	}
-	metrics := pmetric.NewMetrics()
-	if r.config.otel() {
-		metrics = r.metrics.write(now, snapshot.GPUs, statuses, map[metadata.AttributeGpuSource]*bool{
-			metadata.AttributeGpuSourceDcgm: r.dcgmUp.Load(), metadata.AttributeGpuSourceKernelLog: r.kernelLogUp.Load(),
-		})
-	}
-	r.dropIn.write(now, snapshot, metrics)
-	points := metrics.DataPointCount()
-	ctx = r.obsreport.StartMetricsOp(ctx)
-	err = r.nextMetrics.ConsumeMetrics(ctx, metrics)
-	r.obsreport.EndMetricsOp(ctx, metadata.Type.String(), points, err)
-	if err != nil {
-		r.status.Warn("The pipeline has refused metrics, which are not sent again; otelcol_receiver_refused_metric_points counts them: " + err.Error())
-	}
-}
-
-// silence explains an engine that answers, and yet has nothing to say of any GPU.
-func silence(readings []gpu.Reading) error {
-	switch {
-	case slices.ContainsFunc(readings, func(r gpu.Reading) bool { return r.Condition == gpu.Answering && len(r.Samples) > 0 }):
-		return nil
-	case slices.ContainsFunc(readings, func(r gpu.Reading) bool { return r.Condition == gpu.Stalled }):
-		return errors.New("its samples have stopped, as they do when the driver hangs; see whether nvidia-smi answers")
-	default:
-		return errors.New("it serves no values for any GPU, as it does after an XID 119 on one of them. " +
-			"Restart nv-hostengine, or this collector if the engine is embedded. DCGM reads that XID again from the kernel's " +
-			"buffer when it starts, so reboot the node if a restart does not help")
-	}
-}
-
 // pollXIDs leaves errors for collect to report.
 func (r *dcgmReceiver) pollXIDs(ctx context.Context) {
 	var since time.Time
 	r.monitor.WithState(func(s *monitor.State) { since = s.DCGM.Since() })
-	batch, err := r.source.XIDs(ctx, since)
+	batch, err := r.source.xids(ctx, since)
 	if err != nil {
 		return
 	}
@@ -99,12 +35,34 @@ func (r *dcgmReceiver) pollXIDs(ctx context.Context) {
 			return
 		}
 	}
-	r.monitor.DCGMBatch(batch, time.Now())
+	r.monitor.XIDBatch(r.source.name(), batch, time.Now())
 }
 
-// listDriverGPUs lets kernel messages name their GPUs while DCGM cannot.
+// followReleases lets go of the GPUs for as long as an operator asks.
+func (r *dcgmReceiver) followReleases(ctx context.Context) {
+	var answer release.Answer
+	defer answer.TakeBack()
+	for ticks := time.Tick(tickInterval); ctx.Err() == nil; {
+		var err error
+		if !release.Asked(r.config.ReleaseFile) {
+			answer.TakeBack()
+			r.source.resume()
+		} else if err = r.source.release(ctx); err == nil {
+			err = answer.Give(r.config.ReleaseFile)
+		}
+		if ctx.Err() == nil {
+			r.status.Set("Releasing the GPUs", err)
+		}
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// listDriverGPUs lets kernel messages name their GPUs while the source cannot.
 func (r *dcgmReceiver) listDriverGPUs(context.Context) {
-	if up := r.dcgmUp.Load(); up != nil && *up {
+	if up := r.sourceUp.Load(); up != nil && *up || r.source.released.Load() {
 		return
 	}
 	if devices := driver.GPUs(os.DirFS(r.config.RootPath)); len(devices) > 0 {

@@ -5,16 +5,28 @@ import (
 	"math"
 	"slices"
 
-	"go.opentelemetry.io/collector/pdata/pcommon"
-
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/health"
-	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/metadata"
 )
 
-type (
-	builder = metadata.MetricsBuilder
-	ids     = []gpu.Field
+type ids = []gpu.Field
+
+// place is whose samples a row reads.
+type place int
+
+const (
+	// onGPU is a GPU or, for the fields that they have, each of its MIG instances.
+	onGPU place = iota
+	// onGPULink takes the ids of a GPU's totals for each link's part of them.
+	onGPULink
+	onSwitch
+	onSwitchLink
+	// These are a GPU's fast samples.
+	onMin
+	onMean
+	onMax
+	// anywhere is all the hardware that has the field.
+	anywhere
 )
 
 // unit converts a field to base units. least and most are in DCGM's.
@@ -29,13 +41,16 @@ type unit struct {
 type row struct {
 	// ids are fields that measure the same thing, the best first.
 	ids ids
+	on  place
 	// orRate is a field to integrate if none of ids has a value.
 	orRate gpu.Field
 	// unless is a field that, where a GPU has it, supersedes this row.
 	unless gpu.Field
 	unit   unit
 	// slow marks a field that rarely changes, or is dear to sample.
-	slow   bool
+	slow bool
+	// text marks a string, whose series is 1 with the string as an attribute.
+	text   bool
 	derive func(float64) float64
 	// to is nil if the metric is disabled.
 	to recorder
@@ -49,6 +64,9 @@ type table struct {
 func newTable(rows []row) table {
 	t := table{rows: rows, units: map[gpu.Field]unit{}}
 	for _, r := range rows {
+		if r.on == anywhere {
+			continue // nothing is known of the range of a field that the user adds
+		}
 		for _, id := range r.ids {
 			t.units[id] = r.unit
 		}
@@ -59,34 +77,55 @@ func newTable(rows []row) table {
 	return t
 }
 
-// watched lists the fields that the enabled metrics and the health rules need.
-func (t table) watched() (fields, slow []gpu.Field) {
+// request asks for the fields that the enabled metrics and the health rules need.
+func (t table) request() (request gpu.Request) {
 	for _, r := range t.rows {
 		for _, id := range append(slices.Clone(r.ids), r.orRate) {
 			switch {
-			case id == 0, r.to == nil && !slices.Contains(health.Fields, id):
+			case id == 0, r.to == nil && (r.on != onGPU || !slices.Contains(health.Fields, id)):
+			case r.on == onGPULink:
+				request.LinkFields = append(request.LinkFields, id)
+			case r.on >= onMin && r.on <= onMax:
+				request.SpreadFields = append(request.SpreadFields, id)
 			case r.slow:
-				slow = append(slow, id)
+				request.SlowFields = append(request.SlowFields, id)
 			default:
-				fields = append(fields, id)
+				request.Fields = append(request.Fields, id)
 			}
 		}
 	}
-	return fields, slow
+	return request
 }
 
 // dropInvalid removes, and counts, the samples that are out of range.
-func (t table) dropInvalid(readings []gpu.Reading) (dropped int) {
-	for _, reading := range readings {
-		dropped += len(reading.Samples)
-		maps.DeleteFunc(reading.Samples, func(id gpu.Field, s gpu.Sample) bool {
-			u, known := t.units[id]
-			return known && (s.Value < u.least || s.Value > u.most)
-		})
-		dropped -= len(reading.Samples)
+func (t table) dropInvalid(snapshot gpu.Snapshot) (dropped int) {
+	invalid := func(id gpu.Field, least, most float64) bool {
+		u, known := t.units[id]
+		if known && (least < u.least || most > u.most) {
+			dropped++
+			return true
+		}
+		return false
+	}
+	clean := func(samples gpu.Samples) {
+		maps.DeleteFunc(samples, func(id gpu.Field, s gpu.Sample) bool { return invalid(id, s.Value, s.Value) })
+	}
+	for _, reading := range snapshot.GPUs {
+		for samples := range reading.AllSamples() {
+			clean(samples)
+		}
+		maps.DeleteFunc(reading.Spreads, func(id gpu.Field, s gpu.Spread) bool { return invalid(id, s.Min, s.Max) })
+	}
+	for _, part := range snapshot.Parts {
+		clean(part.Samples)
+		for _, link := range part.Links {
+			clean(link.Samples)
+		}
 	}
 	return dropped
 }
+
+func (r *row) isOn(p place) bool { return r.on == p || r.on == anywhere }
 
 // pick finds the row's sample among a GPU's.
 func (r *row) pick(samples map[gpu.Field]gpu.Sample) (gpu.Field, gpu.Sample, bool) {
@@ -128,53 +167,4 @@ func anyBit(mask uint64) func(float64) float64 {
 
 func is(want float64) func(float64) float64 {
 	return func(v float64) float64 { return oneIf(v == want) }
-}
-
-// recorder writes one point of one GPU. The functions below make one from each
-// shape of generated method; those named ...By still need an attribute's value.
-type recorder func(b *builder, at pcommon.Timestamp, value float64, d *gpu.Device)
-
-type number interface{ int64 | float64 }
-
-func when(enabled bool, r recorder) recorder {
-	if !enabled {
-		return nil
-	}
-	return r
-}
-
-func metric[V number](enabled bool, record func(*builder, pcommon.Timestamp, V, string, int64)) recorder {
-	return when(enabled, func(b *builder, at pcommon.Timestamp, v float64, d *gpu.Device) {
-		record(b, at, V(v), d.UUID, int64(d.Index))
-	})
-}
-
-func metricBy[V number, A ~int](enabled bool, record func(*builder, pcommon.Timestamp, V, string, int64, A)) func(A) recorder {
-	return func(a A) recorder {
-		return when(enabled, func(b *builder, at pcommon.Timestamp, v float64, d *gpu.Device) {
-			record(b, at, V(v), d.UUID, int64(d.Index), a)
-		})
-	}
-}
-
-func hardware[V number](enabled bool, record func(*builder, pcommon.Timestamp, V, string, int64, string, metadata.AttributeHwType)) recorder {
-	return when(enabled, func(b *builder, at pcommon.Timestamp, v float64, d *gpu.Device) {
-		record(b, at, V(v), d.UUID, int64(d.Index), d.UUID, metadata.AttributeHwTypeGpu)
-	})
-}
-
-func hardwareBy[V number, A ~int](enabled bool, record func(*builder, pcommon.Timestamp, V, string, int64, string, metadata.AttributeHwType, A)) func(A) recorder {
-	return func(a A) recorder {
-		return when(enabled, func(b *builder, at pcommon.Timestamp, v float64, d *gpu.Device) {
-			record(b, at, V(v), d.UUID, int64(d.Index), d.UUID, metadata.AttributeHwTypeGpu, a)
-		})
-	}
-}
-
-func temperatureLimitBy(enabled bool) func(metadata.AttributeHwSensorLocation, metadata.AttributeHwLimitType) recorder {
-	return func(sensor metadata.AttributeHwSensorLocation, limit metadata.AttributeHwLimitType) recorder {
-		return when(enabled, func(b *builder, at pcommon.Timestamp, v float64, d *gpu.Device) {
-			b.RecordHwTemperatureLimitDataPoint(at, v, d.UUID, int64(d.Index), d.UUID, metadata.AttributeHwTypeGpu, sensor, limit)
-		})
-	}
 }

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/otelcolgpu/otelcol-gpu/internal/field"
-	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/sim"
 )
 
@@ -45,12 +43,12 @@ func (s *series) between(from, to int64) []sample {
 	return s.samples[first:max(first, end)]
 }
 
-// fieldType is DCGM's letter for a field's type.
+// fieldType is DCGM's letter for the type of a field that the machine has.
 func fieldType(id int) byte {
-	switch info, _ := field.ByID(gpu.Field(id)); info.Type {
-	case field.String:
+	switch {
+	case slices.Contains([]int{1, 50, 53, 54, 57, 85}, id):
 		return 's'
-	case field.Double:
+	case slices.Contains([]int{155, 157, 160, 164, 1100, 1110, 1130}, id), id >= 1001 && id <= 1008:
 		return 'd'
 	}
 	return 'i'

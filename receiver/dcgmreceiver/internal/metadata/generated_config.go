@@ -86,6 +86,26 @@ func (ms *GpuEngineUtilizationMetricConfig) Unmarshal(parser *confmap.Conf) erro
 	return nil
 }
 
+// GpuFabricHealthMetricConfig provides config for the gpu.fabric.health metric.
+type GpuFabricHealthMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuFabricHealthMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
 // GpuFabricStatusMetricConfig provides config for the gpu.fabric.status metric.
 type GpuFabricStatusMetricConfig struct {
 	Enabled          bool `mapstructure:"enabled"`
@@ -253,6 +273,66 @@ type GpuNvlinkLinkCountMetricConfig struct {
 }
 
 func (ms *GpuNvlinkLinkCountMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuNvlinkLinkErrorsMetricConfig provides config for the gpu.nvlink.link.errors metric.
+type GpuNvlinkLinkErrorsMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuNvlinkLinkErrorsMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuNvlinkLinkIoMetricConfig provides config for the gpu.nvlink.link.io metric.
+type GpuNvlinkLinkIoMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuNvlinkLinkIoMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuNvlinkLinkUpMetricConfig provides config for the gpu.nvlink.link.up metric.
+type GpuNvlinkLinkUpMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuNvlinkLinkUpMetricConfig) Unmarshal(parser *confmap.Conf) error {
 	if parser == nil {
 		return nil
 	}
@@ -446,6 +526,26 @@ func (ms *GpuPowerLimitMetricConfig) Unmarshal(parser *confmap.Conf) error {
 	return nil
 }
 
+// GpuProcessMemoryUsageMetricConfig provides config for the gpu.process.memory.usage metric.
+type GpuProcessMemoryUsageMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuProcessMemoryUsageMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
 // GpuRowRemapCountMetricConfig provides config for the gpu.row_remap.count metric.
 type GpuRowRemapCountMetricConfig struct {
 	Enabled          bool `mapstructure:"enabled"`
@@ -493,6 +593,66 @@ type GpuRowRemapPendingMetricConfig struct {
 }
 
 func (ms *GpuRowRemapPendingMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuSampledMemoryUsageMetricConfig provides config for the gpu.sampled.memory.usage metric.
+type GpuSampledMemoryUsageMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuSampledMemoryUsageMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuSampledPowerMetricConfig provides config for the gpu.sampled.power metric.
+type GpuSampledPowerMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuSampledPowerMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuSampledUtilizationMetricConfig provides config for the gpu.sampled.utilization metric.
+type GpuSampledUtilizationMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuSampledUtilizationMetricConfig) Unmarshal(parser *confmap.Conf) error {
 	if parser == nil {
 		return nil
 	}
@@ -573,6 +733,126 @@ type GpuStatusSinceMetricConfig struct {
 }
 
 func (ms *GpuStatusSinceMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuSwitchLinkCountMetricConfig provides config for the gpu.switch.link.count metric.
+type GpuSwitchLinkCountMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuSwitchLinkCountMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuSwitchLinkErrorsMetricConfig provides config for the gpu.switch.link.errors metric.
+type GpuSwitchLinkErrorsMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuSwitchLinkErrorsMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuSwitchLinkUpMetricConfig provides config for the gpu.switch.link.up metric.
+type GpuSwitchLinkUpMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuSwitchLinkUpMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuSwitchResetRequiredMetricConfig provides config for the gpu.switch.reset_required metric.
+type GpuSwitchResetRequiredMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuSwitchResetRequiredMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuSwitchTemperatureMetricConfig provides config for the gpu.switch.temperature metric.
+type GpuSwitchTemperatureMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuSwitchTemperatureMetricConfig) Unmarshal(parser *confmap.Conf) error {
+	if parser == nil {
+		return nil
+	}
+
+	err := parser.Unmarshal(ms)
+	if err != nil {
+		return err
+	}
+
+	ms.enabledSetByUser = parser.IsSet("enabled")
+	return nil
+}
+
+// GpuSwitchTemperatureLimitMetricConfig provides config for the gpu.switch.temperature.limit metric.
+type GpuSwitchTemperatureLimitMetricConfig struct {
+	Enabled          bool `mapstructure:"enabled"`
+	enabledSetByUser bool
+}
+
+func (ms *GpuSwitchTemperatureLimitMetricConfig) Unmarshal(parser *confmap.Conf) error {
 	if parser == nil {
 		return nil
 	}
@@ -852,6 +1132,7 @@ type MetricsConfig struct {
 	GpuClockLimit                 GpuClockLimitMetricConfig                 `mapstructure:"gpu.clock.limit"`
 	GpuEccLifetimeCount           GpuEccLifetimeCountMetricConfig           `mapstructure:"gpu.ecc.lifetime.count"`
 	GpuEngineUtilization          GpuEngineUtilizationMetricConfig          `mapstructure:"gpu.engine.utilization"`
+	GpuFabricHealth               GpuFabricHealthMetricConfig               `mapstructure:"gpu.fabric.health"`
 	GpuFabricStatus               GpuFabricStatusMetricConfig               `mapstructure:"gpu.fabric.status"`
 	GpuInfo                       GpuInfoMetricConfig                       `mapstructure:"gpu.info"`
 	GpuMemoryActivity             GpuMemoryActivityMetricConfig             `mapstructure:"gpu.memory.activity"`
@@ -861,6 +1142,9 @@ type MetricsConfig struct {
 	GpuNvlinkErrors               GpuNvlinkErrorsMetricConfig               `mapstructure:"gpu.nvlink.errors"`
 	GpuNvlinkIo                   GpuNvlinkIoMetricConfig                   `mapstructure:"gpu.nvlink.io"`
 	GpuNvlinkLinkCount            GpuNvlinkLinkCountMetricConfig            `mapstructure:"gpu.nvlink.link.count"`
+	GpuNvlinkLinkErrors           GpuNvlinkLinkErrorsMetricConfig           `mapstructure:"gpu.nvlink.link.errors"`
+	GpuNvlinkLinkIo               GpuNvlinkLinkIoMetricConfig               `mapstructure:"gpu.nvlink.link.io"`
+	GpuNvlinkLinkUp               GpuNvlinkLinkUpMetricConfig               `mapstructure:"gpu.nvlink.link.up"`
 	GpuPageRetirementCount        GpuPageRetirementCountMetricConfig        `mapstructure:"gpu.page_retirement.count"`
 	GpuPcieIo                     GpuPcieIoMetricConfig                     `mapstructure:"gpu.pcie.io"`
 	GpuPcieLinkGeneration         GpuPcieLinkGenerationMetricConfig         `mapstructure:"gpu.pcie.link.generation"`
@@ -870,13 +1154,23 @@ type MetricsConfig struct {
 	GpuPcieReplays                GpuPcieReplaysMetricConfig                `mapstructure:"gpu.pcie.replays"`
 	GpuPipeUtilization            GpuPipeUtilizationMetricConfig            `mapstructure:"gpu.pipe.utilization"`
 	GpuPowerLimit                 GpuPowerLimitMetricConfig                 `mapstructure:"gpu.power.limit"`
+	GpuProcessMemoryUsage         GpuProcessMemoryUsageMetricConfig         `mapstructure:"gpu.process.memory.usage"`
 	GpuRowRemapCount              GpuRowRemapCountMetricConfig              `mapstructure:"gpu.row_remap.count"`
 	GpuRowRemapFailed             GpuRowRemapFailedMetricConfig             `mapstructure:"gpu.row_remap.failed"`
 	GpuRowRemapPending            GpuRowRemapPendingMetricConfig            `mapstructure:"gpu.row_remap.pending"`
+	GpuSampledMemoryUsage         GpuSampledMemoryUsageMetricConfig         `mapstructure:"gpu.sampled.memory.usage"`
+	GpuSampledPower               GpuSampledPowerMetricConfig               `mapstructure:"gpu.sampled.power"`
+	GpuSampledUtilization         GpuSampledUtilizationMetricConfig         `mapstructure:"gpu.sampled.utilization"`
 	GpuSmOccupancy                GpuSmOccupancyMetricConfig                `mapstructure:"gpu.sm.occupancy"`
 	GpuSmUtilization              GpuSmUtilizationMetricConfig              `mapstructure:"gpu.sm.utilization"`
 	GpuSourceUp                   GpuSourceUpMetricConfig                   `mapstructure:"gpu.source.up"`
 	GpuStatusSince                GpuStatusSinceMetricConfig                `mapstructure:"gpu.status.since"`
+	GpuSwitchLinkCount            GpuSwitchLinkCountMetricConfig            `mapstructure:"gpu.switch.link.count"`
+	GpuSwitchLinkErrors           GpuSwitchLinkErrorsMetricConfig           `mapstructure:"gpu.switch.link.errors"`
+	GpuSwitchLinkUp               GpuSwitchLinkUpMetricConfig               `mapstructure:"gpu.switch.link.up"`
+	GpuSwitchResetRequired        GpuSwitchResetRequiredMetricConfig        `mapstructure:"gpu.switch.reset_required"`
+	GpuSwitchTemperature          GpuSwitchTemperatureMetricConfig          `mapstructure:"gpu.switch.temperature"`
+	GpuSwitchTemperatureLimit     GpuSwitchTemperatureLimitMetricConfig     `mapstructure:"gpu.switch.temperature.limit"`
 	GpuTensorUtilization          GpuTensorUtilizationMetricConfig          `mapstructure:"gpu.tensor.utilization"`
 	GpuThrottleStatus             GpuThrottleStatusMetricConfig             `mapstructure:"gpu.throttle.status"`
 	GpuThrottleTime               GpuThrottleTimeMetricConfig               `mapstructure:"gpu.throttle.time"`
@@ -906,6 +1200,9 @@ func DefaultMetricsConfig() MetricsConfig {
 		GpuEngineUtilization: GpuEngineUtilizationMetricConfig{
 			Enabled: true,
 		},
+		GpuFabricHealth: GpuFabricHealthMetricConfig{
+			Enabled: false,
+		},
 		GpuFabricStatus: GpuFabricStatusMetricConfig{
 			Enabled: false,
 		},
@@ -932,6 +1229,15 @@ func DefaultMetricsConfig() MetricsConfig {
 		},
 		GpuNvlinkLinkCount: GpuNvlinkLinkCountMetricConfig{
 			Enabled: true,
+		},
+		GpuNvlinkLinkErrors: GpuNvlinkLinkErrorsMetricConfig{
+			Enabled: false,
+		},
+		GpuNvlinkLinkIo: GpuNvlinkLinkIoMetricConfig{
+			Enabled: false,
+		},
+		GpuNvlinkLinkUp: GpuNvlinkLinkUpMetricConfig{
+			Enabled: false,
 		},
 		GpuPageRetirementCount: GpuPageRetirementCountMetricConfig{
 			Enabled: false,
@@ -960,6 +1266,9 @@ func DefaultMetricsConfig() MetricsConfig {
 		GpuPowerLimit: GpuPowerLimitMetricConfig{
 			Enabled: true,
 		},
+		GpuProcessMemoryUsage: GpuProcessMemoryUsageMetricConfig{
+			Enabled: false,
+		},
 		GpuRowRemapCount: GpuRowRemapCountMetricConfig{
 			Enabled: true,
 		},
@@ -967,6 +1276,15 @@ func DefaultMetricsConfig() MetricsConfig {
 			Enabled: true,
 		},
 		GpuRowRemapPending: GpuRowRemapPendingMetricConfig{
+			Enabled: true,
+		},
+		GpuSampledMemoryUsage: GpuSampledMemoryUsageMetricConfig{
+			Enabled: true,
+		},
+		GpuSampledPower: GpuSampledPowerMetricConfig{
+			Enabled: true,
+		},
+		GpuSampledUtilization: GpuSampledUtilizationMetricConfig{
 			Enabled: true,
 		},
 		GpuSmOccupancy: GpuSmOccupancyMetricConfig{
@@ -980,6 +1298,24 @@ func DefaultMetricsConfig() MetricsConfig {
 		},
 		GpuStatusSince: GpuStatusSinceMetricConfig{
 			Enabled: true,
+		},
+		GpuSwitchLinkCount: GpuSwitchLinkCountMetricConfig{
+			Enabled: true,
+		},
+		GpuSwitchLinkErrors: GpuSwitchLinkErrorsMetricConfig{
+			Enabled: false,
+		},
+		GpuSwitchLinkUp: GpuSwitchLinkUpMetricConfig{
+			Enabled: false,
+		},
+		GpuSwitchResetRequired: GpuSwitchResetRequiredMetricConfig{
+			Enabled: true,
+		},
+		GpuSwitchTemperature: GpuSwitchTemperatureMetricConfig{
+			Enabled: true,
+		},
+		GpuSwitchTemperatureLimit: GpuSwitchTemperatureLimitMetricConfig{
+			Enabled: false,
 		},
 		GpuTensorUtilization: GpuTensorUtilizationMetricConfig{
 			Enabled: true,

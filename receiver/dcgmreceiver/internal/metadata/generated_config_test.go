@@ -38,6 +38,9 @@ func TestMetricsBuilderConfig(t *testing.T) {
 					GpuEngineUtilization: GpuEngineUtilizationMetricConfig{
 						Enabled: true,
 					},
+					GpuFabricHealth: GpuFabricHealthMetricConfig{
+						Enabled: true,
+					},
 					GpuFabricStatus: GpuFabricStatusMetricConfig{
 						Enabled: true,
 					},
@@ -63,6 +66,15 @@ func TestMetricsBuilderConfig(t *testing.T) {
 						Enabled: true,
 					},
 					GpuNvlinkLinkCount: GpuNvlinkLinkCountMetricConfig{
+						Enabled: true,
+					},
+					GpuNvlinkLinkErrors: GpuNvlinkLinkErrorsMetricConfig{
+						Enabled: true,
+					},
+					GpuNvlinkLinkIo: GpuNvlinkLinkIoMetricConfig{
+						Enabled: true,
+					},
+					GpuNvlinkLinkUp: GpuNvlinkLinkUpMetricConfig{
 						Enabled: true,
 					},
 					GpuPageRetirementCount: GpuPageRetirementCountMetricConfig{
@@ -92,6 +104,9 @@ func TestMetricsBuilderConfig(t *testing.T) {
 					GpuPowerLimit: GpuPowerLimitMetricConfig{
 						Enabled: true,
 					},
+					GpuProcessMemoryUsage: GpuProcessMemoryUsageMetricConfig{
+						Enabled: true,
+					},
 					GpuRowRemapCount: GpuRowRemapCountMetricConfig{
 						Enabled: true,
 					},
@@ -99,6 +114,15 @@ func TestMetricsBuilderConfig(t *testing.T) {
 						Enabled: true,
 					},
 					GpuRowRemapPending: GpuRowRemapPendingMetricConfig{
+						Enabled: true,
+					},
+					GpuSampledMemoryUsage: GpuSampledMemoryUsageMetricConfig{
+						Enabled: true,
+					},
+					GpuSampledPower: GpuSampledPowerMetricConfig{
+						Enabled: true,
+					},
+					GpuSampledUtilization: GpuSampledUtilizationMetricConfig{
 						Enabled: true,
 					},
 					GpuSmOccupancy: GpuSmOccupancyMetricConfig{
@@ -111,6 +135,24 @@ func TestMetricsBuilderConfig(t *testing.T) {
 						Enabled: true,
 					},
 					GpuStatusSince: GpuStatusSinceMetricConfig{
+						Enabled: true,
+					},
+					GpuSwitchLinkCount: GpuSwitchLinkCountMetricConfig{
+						Enabled: true,
+					},
+					GpuSwitchLinkErrors: GpuSwitchLinkErrorsMetricConfig{
+						Enabled: true,
+					},
+					GpuSwitchLinkUp: GpuSwitchLinkUpMetricConfig{
+						Enabled: true,
+					},
+					GpuSwitchResetRequired: GpuSwitchResetRequiredMetricConfig{
+						Enabled: true,
+					},
+					GpuSwitchTemperature: GpuSwitchTemperatureMetricConfig{
+						Enabled: true,
+					},
+					GpuSwitchTemperatureLimit: GpuSwitchTemperatureLimitMetricConfig{
 						Enabled: true,
 					},
 					GpuTensorUtilization: GpuTensorUtilizationMetricConfig{
@@ -171,6 +213,9 @@ func TestMetricsBuilderConfig(t *testing.T) {
 					GpuEngineUtilization: GpuEngineUtilizationMetricConfig{
 						Enabled: false,
 					},
+					GpuFabricHealth: GpuFabricHealthMetricConfig{
+						Enabled: false,
+					},
 					GpuFabricStatus: GpuFabricStatusMetricConfig{
 						Enabled: false,
 					},
@@ -196,6 +241,15 @@ func TestMetricsBuilderConfig(t *testing.T) {
 						Enabled: false,
 					},
 					GpuNvlinkLinkCount: GpuNvlinkLinkCountMetricConfig{
+						Enabled: false,
+					},
+					GpuNvlinkLinkErrors: GpuNvlinkLinkErrorsMetricConfig{
+						Enabled: false,
+					},
+					GpuNvlinkLinkIo: GpuNvlinkLinkIoMetricConfig{
+						Enabled: false,
+					},
+					GpuNvlinkLinkUp: GpuNvlinkLinkUpMetricConfig{
 						Enabled: false,
 					},
 					GpuPageRetirementCount: GpuPageRetirementCountMetricConfig{
@@ -225,6 +279,9 @@ func TestMetricsBuilderConfig(t *testing.T) {
 					GpuPowerLimit: GpuPowerLimitMetricConfig{
 						Enabled: false,
 					},
+					GpuProcessMemoryUsage: GpuProcessMemoryUsageMetricConfig{
+						Enabled: false,
+					},
 					GpuRowRemapCount: GpuRowRemapCountMetricConfig{
 						Enabled: false,
 					},
@@ -232,6 +289,15 @@ func TestMetricsBuilderConfig(t *testing.T) {
 						Enabled: false,
 					},
 					GpuRowRemapPending: GpuRowRemapPendingMetricConfig{
+						Enabled: false,
+					},
+					GpuSampledMemoryUsage: GpuSampledMemoryUsageMetricConfig{
+						Enabled: false,
+					},
+					GpuSampledPower: GpuSampledPowerMetricConfig{
+						Enabled: false,
+					},
+					GpuSampledUtilization: GpuSampledUtilizationMetricConfig{
 						Enabled: false,
 					},
 					GpuSmOccupancy: GpuSmOccupancyMetricConfig{
@@ -244,6 +310,24 @@ func TestMetricsBuilderConfig(t *testing.T) {
 						Enabled: false,
 					},
 					GpuStatusSince: GpuStatusSinceMetricConfig{
+						Enabled: false,
+					},
+					GpuSwitchLinkCount: GpuSwitchLinkCountMetricConfig{
+						Enabled: false,
+					},
+					GpuSwitchLinkErrors: GpuSwitchLinkErrorsMetricConfig{
+						Enabled: false,
+					},
+					GpuSwitchLinkUp: GpuSwitchLinkUpMetricConfig{
+						Enabled: false,
+					},
+					GpuSwitchResetRequired: GpuSwitchResetRequiredMetricConfig{
+						Enabled: false,
+					},
+					GpuSwitchTemperature: GpuSwitchTemperatureMetricConfig{
+						Enabled: false,
+					},
+					GpuSwitchTemperatureLimit: GpuSwitchTemperatureLimitMetricConfig{
 						Enabled: false,
 					},
 					GpuTensorUtilization: GpuTensorUtilizationMetricConfig{
@@ -292,7 +376,7 @@ func TestMetricsBuilderConfig(t *testing.T) {
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			cfg := loadMetricsBuilderConfig(t, tt.name)
-			diff := cmp.Diff(tt.want, cfg, cmpopts.IgnoreUnexported(GpuClockFrequencyMetricConfig{}, GpuClockLimitMetricConfig{}, GpuEccLifetimeCountMetricConfig{}, GpuEngineUtilizationMetricConfig{}, GpuFabricStatusMetricConfig{}, GpuInfoMetricConfig{}, GpuMemoryActivityMetricConfig{}, GpuMemoryBandwidthUtilizationMetricConfig{}, GpuMemoryReservedMetricConfig{}, GpuNodeBootTimeMetricConfig{}, GpuNvlinkErrorsMetricConfig{}, GpuNvlinkIoMetricConfig{}, GpuNvlinkLinkCountMetricConfig{}, GpuPageRetirementCountMetricConfig{}, GpuPcieIoMetricConfig{}, GpuPcieLinkGenerationMetricConfig{}, GpuPcieLinkMaxGenerationMetricConfig{}, GpuPcieLinkMaxWidthMetricConfig{}, GpuPcieLinkWidthMetricConfig{}, GpuPcieReplaysMetricConfig{}, GpuPipeUtilizationMetricConfig{}, GpuPowerLimitMetricConfig{}, GpuRowRemapCountMetricConfig{}, GpuRowRemapFailedMetricConfig{}, GpuRowRemapPendingMetricConfig{}, GpuSmOccupancyMetricConfig{}, GpuSmUtilizationMetricConfig{}, GpuSourceUpMetricConfig{}, GpuStatusSinceMetricConfig{}, GpuTensorUtilizationMetricConfig{}, GpuThrottleStatusMetricConfig{}, GpuThrottleTimeMetricConfig{}, GpuXidErrorsMetricConfig{}, HwEnergyMetricConfig{}, HwErrorsMetricConfig{}, HwGpuMemoryLimitMetricConfig{}, HwGpuMemoryUsageMetricConfig{}, HwGpuUtilizationMetricConfig{}, HwPowerMetricConfig{}, HwStatusMetricConfig{}, HwTemperatureMetricConfig{}, HwTemperatureLimitMetricConfig{}))
+			diff := cmp.Diff(tt.want, cfg, cmpopts.IgnoreUnexported(GpuClockFrequencyMetricConfig{}, GpuClockLimitMetricConfig{}, GpuEccLifetimeCountMetricConfig{}, GpuEngineUtilizationMetricConfig{}, GpuFabricHealthMetricConfig{}, GpuFabricStatusMetricConfig{}, GpuInfoMetricConfig{}, GpuMemoryActivityMetricConfig{}, GpuMemoryBandwidthUtilizationMetricConfig{}, GpuMemoryReservedMetricConfig{}, GpuNodeBootTimeMetricConfig{}, GpuNvlinkErrorsMetricConfig{}, GpuNvlinkIoMetricConfig{}, GpuNvlinkLinkCountMetricConfig{}, GpuNvlinkLinkErrorsMetricConfig{}, GpuNvlinkLinkIoMetricConfig{}, GpuNvlinkLinkUpMetricConfig{}, GpuPageRetirementCountMetricConfig{}, GpuPcieIoMetricConfig{}, GpuPcieLinkGenerationMetricConfig{}, GpuPcieLinkMaxGenerationMetricConfig{}, GpuPcieLinkMaxWidthMetricConfig{}, GpuPcieLinkWidthMetricConfig{}, GpuPcieReplaysMetricConfig{}, GpuPipeUtilizationMetricConfig{}, GpuPowerLimitMetricConfig{}, GpuProcessMemoryUsageMetricConfig{}, GpuRowRemapCountMetricConfig{}, GpuRowRemapFailedMetricConfig{}, GpuRowRemapPendingMetricConfig{}, GpuSampledMemoryUsageMetricConfig{}, GpuSampledPowerMetricConfig{}, GpuSampledUtilizationMetricConfig{}, GpuSmOccupancyMetricConfig{}, GpuSmUtilizationMetricConfig{}, GpuSourceUpMetricConfig{}, GpuStatusSinceMetricConfig{}, GpuSwitchLinkCountMetricConfig{}, GpuSwitchLinkErrorsMetricConfig{}, GpuSwitchLinkUpMetricConfig{}, GpuSwitchResetRequiredMetricConfig{}, GpuSwitchTemperatureMetricConfig{}, GpuSwitchTemperatureLimitMetricConfig{}, GpuTensorUtilizationMetricConfig{}, GpuThrottleStatusMetricConfig{}, GpuThrottleTimeMetricConfig{}, GpuXidErrorsMetricConfig{}, HwEnergyMetricConfig{}, HwErrorsMetricConfig{}, HwGpuMemoryLimitMetricConfig{}, HwGpuMemoryUsageMetricConfig{}, HwGpuUtilizationMetricConfig{}, HwPowerMetricConfig{}, HwStatusMetricConfig{}, HwTemperatureMetricConfig{}, HwTemperatureLimitMetricConfig{}))
 			require.Emptyf(t, diff, "Config mismatch (-expected +actual):\n%s", diff)
 		})
 	}

@@ -69,6 +69,36 @@ var MapAttributeGpuClockDomain = map[string]AttributeGpuClockDomain{
 	"memory": AttributeGpuClockDomainMemory,
 }
 
+// AttributeGpuFabricHealthState specifies the value gpu.fabric.health.state attribute.
+type AttributeGpuFabricHealthState int
+
+const (
+	_ AttributeGpuFabricHealthState = iota
+	AttributeGpuFabricHealthStateHealthy
+	AttributeGpuFabricHealthStateUnhealthy
+	AttributeGpuFabricHealthStateLimitedCapacity
+)
+
+// String returns the string representation of the AttributeGpuFabricHealthState.
+func (av AttributeGpuFabricHealthState) String() string {
+	switch av {
+	case AttributeGpuFabricHealthStateHealthy:
+		return "healthy"
+	case AttributeGpuFabricHealthStateUnhealthy:
+		return "unhealthy"
+	case AttributeGpuFabricHealthStateLimitedCapacity:
+		return "limited_capacity"
+	}
+	return ""
+}
+
+// MapAttributeGpuFabricHealthState is a helper map of string to AttributeGpuFabricHealthState attribute value.
+var MapAttributeGpuFabricHealthState = map[string]AttributeGpuFabricHealthState{
+	"healthy":          AttributeGpuFabricHealthStateHealthy,
+	"unhealthy":        AttributeGpuFabricHealthStateUnhealthy,
+	"limited_capacity": AttributeGpuFabricHealthStateLimitedCapacity,
+}
+
 // AttributeGpuFabricState specifies the value gpu.fabric.state attribute.
 type AttributeGpuFabricState int
 
@@ -165,6 +195,7 @@ type AttributeGpuSource int
 const (
 	_ AttributeGpuSource = iota
 	AttributeGpuSourceDcgm
+	AttributeGpuSourceNvml
 	AttributeGpuSourceKernelLog
 )
 
@@ -173,6 +204,8 @@ func (av AttributeGpuSource) String() string {
 	switch av {
 	case AttributeGpuSourceDcgm:
 		return "dcgm"
+	case AttributeGpuSourceNvml:
+		return "nvml"
 	case AttributeGpuSourceKernelLog:
 		return "kernel_log"
 	}
@@ -182,7 +215,38 @@ func (av AttributeGpuSource) String() string {
 // MapAttributeGpuSource is a helper map of string to AttributeGpuSource attribute value.
 var MapAttributeGpuSource = map[string]AttributeGpuSource{
 	"dcgm":       AttributeGpuSourceDcgm,
+	"nvml":       AttributeGpuSourceNvml,
 	"kernel_log": AttributeGpuSourceKernelLog,
+}
+
+// AttributeGpuStatistic specifies the value gpu.statistic attribute.
+type AttributeGpuStatistic int
+
+const (
+	_ AttributeGpuStatistic = iota
+	AttributeGpuStatisticMin
+	AttributeGpuStatisticMean
+	AttributeGpuStatisticMax
+)
+
+// String returns the string representation of the AttributeGpuStatistic.
+func (av AttributeGpuStatistic) String() string {
+	switch av {
+	case AttributeGpuStatisticMin:
+		return "min"
+	case AttributeGpuStatisticMean:
+		return "mean"
+	case AttributeGpuStatisticMax:
+		return "max"
+	}
+	return ""
+}
+
+// MapAttributeGpuStatistic is a helper map of string to AttributeGpuStatistic attribute value.
+var MapAttributeGpuStatistic = map[string]AttributeGpuStatistic{
+	"min":  AttributeGpuStatisticMin,
+	"mean": AttributeGpuStatisticMean,
+	"max":  AttributeGpuStatisticMax,
 }
 
 // AttributeGpuThrottleReason specifies the value gpu.throttle.reason attribute.
@@ -507,6 +571,44 @@ var MapAttributeNvlinkErrorType = map[string]AttributeNvlinkErrorType{
 	"symbol":    AttributeNvlinkErrorTypeSymbol,
 }
 
+// AttributeSwitchErrorType specifies the value switch.error.type attribute.
+type AttributeSwitchErrorType int
+
+const (
+	_ AttributeSwitchErrorType = iota
+	AttributeSwitchErrorTypeReplay
+	AttributeSwitchErrorTypeRecovery
+	AttributeSwitchErrorTypeFlit
+	AttributeSwitchErrorTypeCrc
+	AttributeSwitchErrorTypeEcc
+)
+
+// String returns the string representation of the AttributeSwitchErrorType.
+func (av AttributeSwitchErrorType) String() string {
+	switch av {
+	case AttributeSwitchErrorTypeReplay:
+		return "replay"
+	case AttributeSwitchErrorTypeRecovery:
+		return "recovery"
+	case AttributeSwitchErrorTypeFlit:
+		return "flit"
+	case AttributeSwitchErrorTypeCrc:
+		return "crc"
+	case AttributeSwitchErrorTypeEcc:
+		return "ecc"
+	}
+	return ""
+}
+
+// MapAttributeSwitchErrorType is a helper map of string to AttributeSwitchErrorType attribute value.
+var MapAttributeSwitchErrorType = map[string]AttributeSwitchErrorType{
+	"replay":   AttributeSwitchErrorTypeReplay,
+	"recovery": AttributeSwitchErrorTypeRecovery,
+	"flit":     AttributeSwitchErrorTypeFlit,
+	"crc":      AttributeSwitchErrorTypeCrc,
+	"ecc":      AttributeSwitchErrorTypeEcc,
+}
+
 var MetricsInfo = metricsInfo{
 	GpuClockFrequency: metricInfo{
 		Name:       "gpu.clock.frequency",
@@ -522,7 +624,11 @@ var MetricsInfo = metricsInfo{
 	},
 	GpuEngineUtilization: metricInfo{
 		Name:       "gpu.engine.utilization",
-		Attributes: []string{"gpu_uuid", "gpu.index"},
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.mig.instance.id", "gpu.mig.profile"},
+	},
+	GpuFabricHealth: metricInfo{
+		Name:       "gpu.fabric.health",
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.fabric.health.state"},
 	},
 	GpuFabricStatus: metricInfo{
 		Name:       "gpu.fabric.status",
@@ -538,11 +644,11 @@ var MetricsInfo = metricsInfo{
 	},
 	GpuMemoryBandwidthUtilization: metricInfo{
 		Name:       "gpu.memory.bandwidth.utilization",
-		Attributes: []string{"gpu_uuid", "gpu.index"},
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.mig.instance.id", "gpu.mig.profile"},
 	},
 	GpuMemoryReserved: metricInfo{
 		Name:       "gpu.memory.reserved",
-		Attributes: []string{"gpu_uuid", "gpu.index"},
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.mig.instance.id", "gpu.mig.profile"},
 	},
 	GpuNodeBootTime: metricInfo{
 		Name: "gpu.node.boot_time",
@@ -558,6 +664,18 @@ var MetricsInfo = metricsInfo{
 	GpuNvlinkLinkCount: metricInfo{
 		Name:       "gpu.nvlink.link.count",
 		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.nvlink.state"},
+	},
+	GpuNvlinkLinkErrors: metricInfo{
+		Name:       "gpu.nvlink.link.errors",
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.link.id", "nvlink.error.type"},
+	},
+	GpuNvlinkLinkIo: metricInfo{
+		Name:       "gpu.nvlink.link.io",
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.link.id", "network.io.direction"},
+	},
+	GpuNvlinkLinkUp: metricInfo{
+		Name:       "gpu.nvlink.link.up",
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.link.id"},
 	},
 	GpuPageRetirementCount: metricInfo{
 		Name:       "gpu.page_retirement.count",
@@ -589,11 +707,15 @@ var MetricsInfo = metricsInfo{
 	},
 	GpuPipeUtilization: metricInfo{
 		Name:       "gpu.pipe.utilization",
-		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.pipe"},
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.pipe", "gpu.mig.instance.id", "gpu.mig.profile"},
 	},
 	GpuPowerLimit: metricInfo{
 		Name:       "gpu.power.limit",
 		Attributes: []string{"gpu_uuid", "gpu.index"},
+	},
+	GpuProcessMemoryUsage: metricInfo{
+		Name:       "gpu.process.memory.usage",
+		Attributes: []string{"gpu_uuid", "gpu.index", "process.pid", "gpu.mig.instance.id", "gpu.mig.profile"},
 	},
 	GpuRowRemapCount: metricInfo{
 		Name:       "gpu.row_remap.count",
@@ -607,13 +729,25 @@ var MetricsInfo = metricsInfo{
 		Name:       "gpu.row_remap.pending",
 		Attributes: []string{"gpu_uuid", "gpu.index"},
 	},
+	GpuSampledMemoryUsage: metricInfo{
+		Name:       "gpu.sampled.memory.usage",
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.statistic"},
+	},
+	GpuSampledPower: metricInfo{
+		Name:       "gpu.sampled.power",
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.statistic"},
+	},
+	GpuSampledUtilization: metricInfo{
+		Name:       "gpu.sampled.utilization",
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.statistic"},
+	},
 	GpuSmOccupancy: metricInfo{
 		Name:       "gpu.sm.occupancy",
-		Attributes: []string{"gpu_uuid", "gpu.index"},
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.mig.instance.id", "gpu.mig.profile"},
 	},
 	GpuSmUtilization: metricInfo{
 		Name:       "gpu.sm.utilization",
-		Attributes: []string{"gpu_uuid", "gpu.index"},
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.mig.instance.id", "gpu.mig.profile"},
 	},
 	GpuSourceUp: metricInfo{
 		Name:       "gpu.source.up",
@@ -623,9 +757,33 @@ var MetricsInfo = metricsInfo{
 		Name:       "gpu.status.since",
 		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.status.reason", "gpu.action", "gpu.xid.code"},
 	},
+	GpuSwitchLinkCount: metricInfo{
+		Name:       "gpu.switch.link.count",
+		Attributes: []string{"gpu.switch.id", "gpu.nvlink.state"},
+	},
+	GpuSwitchLinkErrors: metricInfo{
+		Name:       "gpu.switch.link.errors",
+		Attributes: []string{"gpu.switch.id", "gpu.link.id", "switch.error.type"},
+	},
+	GpuSwitchLinkUp: metricInfo{
+		Name:       "gpu.switch.link.up",
+		Attributes: []string{"gpu.switch.id", "gpu.link.id"},
+	},
+	GpuSwitchResetRequired: metricInfo{
+		Name:       "gpu.switch.reset_required",
+		Attributes: []string{"gpu.switch.id"},
+	},
+	GpuSwitchTemperature: metricInfo{
+		Name:       "gpu.switch.temperature",
+		Attributes: []string{"gpu.switch.id"},
+	},
+	GpuSwitchTemperatureLimit: metricInfo{
+		Name:       "gpu.switch.temperature.limit",
+		Attributes: []string{"gpu.switch.id", "hw.limit_type"},
+	},
 	GpuTensorUtilization: metricInfo{
 		Name:       "gpu.tensor.utilization",
-		Attributes: []string{"gpu_uuid", "gpu.index"},
+		Attributes: []string{"gpu_uuid", "gpu.index", "gpu.mig.instance.id", "gpu.mig.profile"},
 	},
 	GpuThrottleStatus: metricInfo{
 		Name:       "gpu.throttle.status",
@@ -649,11 +807,11 @@ var MetricsInfo = metricsInfo{
 	},
 	HwGpuMemoryLimit: metricInfo{
 		Name:       "hw.gpu.memory.limit",
-		Attributes: []string{"gpu_uuid", "gpu.index", "hw.id", "hw.type"},
+		Attributes: []string{"gpu_uuid", "gpu.index", "hw.id", "hw.type", "gpu.mig.instance.id", "gpu.mig.profile"},
 	},
 	HwGpuMemoryUsage: metricInfo{
 		Name:       "hw.gpu.memory.usage",
-		Attributes: []string{"gpu_uuid", "gpu.index", "hw.id", "hw.type"},
+		Attributes: []string{"gpu_uuid", "gpu.index", "hw.id", "hw.type", "gpu.mig.instance.id", "gpu.mig.profile"},
 	},
 	HwGpuUtilization: metricInfo{
 		Name:       "hw.gpu.utilization",
@@ -682,6 +840,7 @@ type metricsInfo struct {
 	GpuClockLimit                 metricInfo
 	GpuEccLifetimeCount           metricInfo
 	GpuEngineUtilization          metricInfo
+	GpuFabricHealth               metricInfo
 	GpuFabricStatus               metricInfo
 	GpuInfo                       metricInfo
 	GpuMemoryActivity             metricInfo
@@ -691,6 +850,9 @@ type metricsInfo struct {
 	GpuNvlinkErrors               metricInfo
 	GpuNvlinkIo                   metricInfo
 	GpuNvlinkLinkCount            metricInfo
+	GpuNvlinkLinkErrors           metricInfo
+	GpuNvlinkLinkIo               metricInfo
+	GpuNvlinkLinkUp               metricInfo
 	GpuPageRetirementCount        metricInfo
 	GpuPcieIo                     metricInfo
 	GpuPcieLinkGeneration         metricInfo
@@ -700,13 +862,23 @@ type metricsInfo struct {
 	GpuPcieReplays                metricInfo
 	GpuPipeUtilization            metricInfo
 	GpuPowerLimit                 metricInfo
+	GpuProcessMemoryUsage         metricInfo
 	GpuRowRemapCount              metricInfo
 	GpuRowRemapFailed             metricInfo
 	GpuRowRemapPending            metricInfo
+	GpuSampledMemoryUsage         metricInfo
+	GpuSampledPower               metricInfo
+	GpuSampledUtilization         metricInfo
 	GpuSmOccupancy                metricInfo
 	GpuSmUtilization              metricInfo
 	GpuSourceUp                   metricInfo
 	GpuStatusSince                metricInfo
+	GpuSwitchLinkCount            metricInfo
+	GpuSwitchLinkErrors           metricInfo
+	GpuSwitchLinkUp               metricInfo
+	GpuSwitchResetRequired        metricInfo
+	GpuSwitchTemperature          metricInfo
+	GpuSwitchTemperatureLimit     metricInfo
 	GpuTensorUtilization          metricInfo
 	GpuThrottleStatus             metricInfo
 	GpuThrottleTime               metricInfo
@@ -988,7 +1160,7 @@ func (m *metricGpuEngineUtilization) init() {
 	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricGpuEngineUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
+func (m *metricGpuEngineUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
 	if !m.config.Enabled {
 		return
 	}
@@ -998,6 +1170,9 @@ func (m *metricGpuEngineUtilization) recordDataPoint(start pcommon.Timestamp, ts
 	dp.SetDoubleValue(val)
 	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
 	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	for _, op := range options {
+		op.apply(dp)
+	}
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
@@ -1018,6 +1193,62 @@ func (m *metricGpuEngineUtilization) emit(metrics pmetric.MetricSlice) {
 
 func newMetricGpuEngineUtilization(cfg GpuEngineUtilizationMetricConfig) metricGpuEngineUtilization {
 	m := metricGpuEngineUtilization{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuFabricHealth struct {
+	data     pmetric.Metric              // data buffer for generated metric.
+	config   GpuFabricHealthMetricConfig // metric config provided by user.
+	capacity int                         // max observed number of data points added to the metric.
+}
+
+// init fills gpu.fabric.health metric with initial data.
+func (m *metricGpuFabricHealth) init() {
+	m.data.SetName("gpu.fabric.health")
+	m.data.SetDescription("1 for the driver's summary of the GPU's fabric, and 0 for the others.")
+	m.data.SetUnit("1")
+	m.data.SetEmptySum()
+	m.data.Sum().SetIsMonotonic(false)
+	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuFabricHealth) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuFabricHealthStateAttributeValue string) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Sum().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetIntValue(val)
+	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
+	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	dp.Attributes().PutStr("gpu.fabric.health.state", gpuFabricHealthStateAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuFabricHealth) updateCapacity() {
+	if m.data.Sum().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Sum().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuFabricHealth) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuFabricHealth(cfg GpuFabricHealthMetricConfig) metricGpuFabricHealth {
+	m := metricGpuFabricHealth{config: cfg}
 
 	if cfg.Enabled {
 		m.data = pmetric.NewMetric()
@@ -1208,7 +1439,7 @@ func (m *metricGpuMemoryBandwidthUtilization) init() {
 	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricGpuMemoryBandwidthUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
+func (m *metricGpuMemoryBandwidthUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
 	if !m.config.Enabled {
 		return
 	}
@@ -1218,6 +1449,9 @@ func (m *metricGpuMemoryBandwidthUtilization) recordDataPoint(start pcommon.Time
 	dp.SetDoubleValue(val)
 	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
 	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	for _, op := range options {
+		op.apply(dp)
+	}
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
@@ -1263,7 +1497,7 @@ func (m *metricGpuMemoryReserved) init() {
 	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricGpuMemoryReserved) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
+func (m *metricGpuMemoryReserved) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
 	if !m.config.Enabled {
 		return
 	}
@@ -1273,6 +1507,9 @@ func (m *metricGpuMemoryReserved) recordDataPoint(start pcommon.Timestamp, ts pc
 	dp.SetIntValue(val)
 	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
 	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	for _, op := range options {
+		op.apply(dp)
+	}
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
@@ -1511,6 +1748,176 @@ func (m *metricGpuNvlinkLinkCount) emit(metrics pmetric.MetricSlice) {
 
 func newMetricGpuNvlinkLinkCount(cfg GpuNvlinkLinkCountMetricConfig) metricGpuNvlinkLinkCount {
 	m := metricGpuNvlinkLinkCount{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuNvlinkLinkErrors struct {
+	data     pmetric.Metric                  // data buffer for generated metric.
+	config   GpuNvlinkLinkErrorsMetricConfig // metric config provided by user.
+	capacity int                             // max observed number of data points added to the metric.
+}
+
+// init fills gpu.nvlink.link.errors metric with initial data.
+func (m *metricGpuNvlinkLinkErrors) init() {
+	m.data.SetName("gpu.nvlink.link.errors")
+	m.data.SetDescription("Errors on one NVLink.")
+	m.data.SetUnit("{error}")
+	m.data.SetEmptySum()
+	m.data.Sum().SetIsMonotonic(true)
+	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuNvlinkLinkErrors) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuLinkIDAttributeValue int64, nvlinkErrorTypeAttributeValue string) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Sum().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetIntValue(val)
+	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
+	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	dp.Attributes().PutInt("gpu.link.id", gpuLinkIDAttributeValue)
+	dp.Attributes().PutStr("error.type", nvlinkErrorTypeAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuNvlinkLinkErrors) updateCapacity() {
+	if m.data.Sum().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Sum().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuNvlinkLinkErrors) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuNvlinkLinkErrors(cfg GpuNvlinkLinkErrorsMetricConfig) metricGpuNvlinkLinkErrors {
+	m := metricGpuNvlinkLinkErrors{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuNvlinkLinkIo struct {
+	data     pmetric.Metric              // data buffer for generated metric.
+	config   GpuNvlinkLinkIoMetricConfig // metric config provided by user.
+	capacity int                         // max observed number of data points added to the metric.
+}
+
+// init fills gpu.nvlink.link.io metric with initial data.
+func (m *metricGpuNvlinkLinkIo) init() {
+	m.data.SetName("gpu.nvlink.link.io")
+	m.data.SetDescription("Traffic over one NVLink. Before NVLink 5 it needs profiling on Hopper or later, and is an estimate from sampled rates.")
+	m.data.SetUnit("By")
+	m.data.SetEmptySum()
+	m.data.Sum().SetIsMonotonic(true)
+	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuNvlinkLinkIo) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuLinkIDAttributeValue int64, networkIoDirectionAttributeValue string) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Sum().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetDoubleValue(val)
+	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
+	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	dp.Attributes().PutInt("gpu.link.id", gpuLinkIDAttributeValue)
+	dp.Attributes().PutStr("network.io.direction", networkIoDirectionAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuNvlinkLinkIo) updateCapacity() {
+	if m.data.Sum().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Sum().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuNvlinkLinkIo) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuNvlinkLinkIo(cfg GpuNvlinkLinkIoMetricConfig) metricGpuNvlinkLinkIo {
+	m := metricGpuNvlinkLinkIo{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuNvlinkLinkUp struct {
+	data     pmetric.Metric              // data buffer for generated metric.
+	config   GpuNvlinkLinkUpMetricConfig // metric config provided by user.
+	capacity int                         // max observed number of data points added to the metric.
+}
+
+// init fills gpu.nvlink.link.up metric with initial data.
+func (m *metricGpuNvlinkLinkUp) init() {
+	m.data.SetName("gpu.nvlink.link.up")
+	m.data.SetDescription("1 if the NVLink is up, and 0 if it is down.")
+	m.data.SetUnit("1")
+	m.data.SetEmptySum()
+	m.data.Sum().SetIsMonotonic(false)
+	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuNvlinkLinkUp) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuLinkIDAttributeValue int64) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Sum().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetIntValue(val)
+	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
+	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	dp.Attributes().PutInt("gpu.link.id", gpuLinkIDAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuNvlinkLinkUp) updateCapacity() {
+	if m.data.Sum().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Sum().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuNvlinkLinkUp) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuNvlinkLinkUp(cfg GpuNvlinkLinkUpMetricConfig) metricGpuNvlinkLinkUp {
+	m := metricGpuNvlinkLinkUp{config: cfg}
 
 	if cfg.Enabled {
 		m.data = pmetric.NewMetric()
@@ -1913,7 +2320,7 @@ func (m *metricGpuPipeUtilization) init() {
 	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricGpuPipeUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuPipeAttributeValue string) {
+func (m *metricGpuPipeUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuPipeAttributeValue string, options ...MetricAttributeOption) {
 	if !m.config.Enabled {
 		return
 	}
@@ -1924,6 +2331,9 @@ func (m *metricGpuPipeUtilization) recordDataPoint(start pcommon.Timestamp, ts p
 	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
 	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
 	dp.Attributes().PutStr("gpu.pipe", gpuPipeAttributeValue)
+	for _, op := range options {
+		op.apply(dp)
+	}
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
@@ -1997,6 +2407,65 @@ func (m *metricGpuPowerLimit) emit(metrics pmetric.MetricSlice) {
 
 func newMetricGpuPowerLimit(cfg GpuPowerLimitMetricConfig) metricGpuPowerLimit {
 	m := metricGpuPowerLimit{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuProcessMemoryUsage struct {
+	data     pmetric.Metric                    // data buffer for generated metric.
+	config   GpuProcessMemoryUsageMetricConfig // metric config provided by user.
+	capacity int                               // max observed number of data points added to the metric.
+}
+
+// init fills gpu.process.memory.usage metric with initial data.
+func (m *metricGpuProcessMemoryUsage) init() {
+	m.data.SetName("gpu.process.memory.usage")
+	m.data.SetDescription("Device memory that one process has. Only from NVML, and for the 64 largest on each GPU.")
+	m.data.SetUnit("By")
+	m.data.SetEmptySum()
+	m.data.Sum().SetIsMonotonic(false)
+	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuProcessMemoryUsage) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, processPidAttributeValue int64, options ...MetricAttributeOption) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Sum().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetIntValue(val)
+	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
+	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	dp.Attributes().PutInt("process.pid", processPidAttributeValue)
+	for _, op := range options {
+		op.apply(dp)
+	}
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuProcessMemoryUsage) updateCapacity() {
+	if m.data.Sum().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Sum().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuProcessMemoryUsage) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuProcessMemoryUsage(cfg GpuProcessMemoryUsageMetricConfig) metricGpuProcessMemoryUsage {
+	m := metricGpuProcessMemoryUsage{config: cfg}
 
 	if cfg.Enabled {
 		m.data = pmetric.NewMetric()
@@ -2171,6 +2640,168 @@ func newMetricGpuRowRemapPending(cfg GpuRowRemapPendingMetricConfig) metricGpuRo
 	return m
 }
 
+type metricGpuSampledMemoryUsage struct {
+	data     pmetric.Metric                    // data buffer for generated metric.
+	config   GpuSampledMemoryUsageMetricConfig // metric config provided by user.
+	capacity int                               // max observed number of data points added to the metric.
+}
+
+// init fills gpu.sampled.memory.usage metric with initial data.
+func (m *metricGpuSampledMemoryUsage) init() {
+	m.data.SetName("gpu.sampled.memory.usage")
+	m.data.SetDescription("Device memory in use, over the fast samples of one interval. Only with fast_sampling_interval.")
+	m.data.SetUnit("By")
+	m.data.SetEmptyGauge()
+	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuSampledMemoryUsage) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuStatisticAttributeValue string) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Gauge().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetDoubleValue(val)
+	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
+	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	dp.Attributes().PutStr("gpu.statistic", gpuStatisticAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuSampledMemoryUsage) updateCapacity() {
+	if m.data.Gauge().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Gauge().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuSampledMemoryUsage) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Gauge().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuSampledMemoryUsage(cfg GpuSampledMemoryUsageMetricConfig) metricGpuSampledMemoryUsage {
+	m := metricGpuSampledMemoryUsage{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuSampledPower struct {
+	data     pmetric.Metric              // data buffer for generated metric.
+	config   GpuSampledPowerMetricConfig // metric config provided by user.
+	capacity int                         // max observed number of data points added to the metric.
+}
+
+// init fills gpu.sampled.power metric with initial data.
+func (m *metricGpuSampledPower) init() {
+	m.data.SetName("gpu.sampled.power")
+	m.data.SetDescription("Power that the board drew, over the fast samples of one interval. Only with fast_sampling_interval.")
+	m.data.SetUnit("W")
+	m.data.SetEmptyGauge()
+	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuSampledPower) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuStatisticAttributeValue string) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Gauge().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetDoubleValue(val)
+	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
+	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	dp.Attributes().PutStr("gpu.statistic", gpuStatisticAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuSampledPower) updateCapacity() {
+	if m.data.Gauge().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Gauge().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuSampledPower) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Gauge().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuSampledPower(cfg GpuSampledPowerMetricConfig) metricGpuSampledPower {
+	m := metricGpuSampledPower{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuSampledUtilization struct {
+	data     pmetric.Metric                    // data buffer for generated metric.
+	config   GpuSampledUtilizationMetricConfig // metric config provided by user.
+	capacity int                               // max observed number of data points added to the metric.
+}
+
+// init fills gpu.sampled.utilization metric with initial data.
+func (m *metricGpuSampledUtilization) init() {
+	m.data.SetName("gpu.sampled.utilization")
+	m.data.SetDescription("Share of time for which the GPU was busy, over the fast samples of one interval. Only with fast_sampling_interval.")
+	m.data.SetUnit("1")
+	m.data.SetEmptyGauge()
+	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuSampledUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuStatisticAttributeValue string) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Gauge().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetDoubleValue(val)
+	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
+	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	dp.Attributes().PutStr("gpu.statistic", gpuStatisticAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuSampledUtilization) updateCapacity() {
+	if m.data.Gauge().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Gauge().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuSampledUtilization) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Gauge().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuSampledUtilization(cfg GpuSampledUtilizationMetricConfig) metricGpuSampledUtilization {
+	m := metricGpuSampledUtilization{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
 type metricGpuSmOccupancy struct {
 	data     pmetric.Metric             // data buffer for generated metric.
 	config   GpuSmOccupancyMetricConfig // metric config provided by user.
@@ -2186,7 +2817,7 @@ func (m *metricGpuSmOccupancy) init() {
 	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricGpuSmOccupancy) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
+func (m *metricGpuSmOccupancy) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
 	if !m.config.Enabled {
 		return
 	}
@@ -2196,6 +2827,9 @@ func (m *metricGpuSmOccupancy) recordDataPoint(start pcommon.Timestamp, ts pcomm
 	dp.SetDoubleValue(val)
 	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
 	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	for _, op := range options {
+		op.apply(dp)
+	}
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
@@ -2239,7 +2873,7 @@ func (m *metricGpuSmUtilization) init() {
 	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricGpuSmUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
+func (m *metricGpuSmUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
 	if !m.config.Enabled {
 		return
 	}
@@ -2249,6 +2883,9 @@ func (m *metricGpuSmUtilization) recordDataPoint(start pcommon.Timestamp, ts pco
 	dp.SetDoubleValue(val)
 	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
 	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	for _, op := range options {
+		op.apply(dp)
+	}
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
@@ -2389,6 +3026,331 @@ func newMetricGpuStatusSince(cfg GpuStatusSinceMetricConfig) metricGpuStatusSinc
 	return m
 }
 
+type metricGpuSwitchLinkCount struct {
+	data     pmetric.Metric                 // data buffer for generated metric.
+	config   GpuSwitchLinkCountMetricConfig // metric config provided by user.
+	capacity int                            // max observed number of data points added to the metric.
+}
+
+// init fills gpu.switch.link.count metric with initial data.
+func (m *metricGpuSwitchLinkCount) init() {
+	m.data.SetName("gpu.switch.link.count")
+	m.data.SetDescription("An NVSwitch's links in each state.")
+	m.data.SetUnit("{link}")
+	m.data.SetEmptySum()
+	m.data.Sum().SetIsMonotonic(false)
+	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuSwitchLinkCount) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuSwitchIDAttributeValue int64, gpuNvlinkStateAttributeValue string) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Sum().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetIntValue(val)
+	dp.Attributes().PutInt("gpu.switch.id", gpuSwitchIDAttributeValue)
+	dp.Attributes().PutStr("gpu.nvlink.state", gpuNvlinkStateAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuSwitchLinkCount) updateCapacity() {
+	if m.data.Sum().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Sum().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuSwitchLinkCount) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuSwitchLinkCount(cfg GpuSwitchLinkCountMetricConfig) metricGpuSwitchLinkCount {
+	m := metricGpuSwitchLinkCount{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuSwitchLinkErrors struct {
+	data     pmetric.Metric                  // data buffer for generated metric.
+	config   GpuSwitchLinkErrorsMetricConfig // metric config provided by user.
+	capacity int                             // max observed number of data points added to the metric.
+}
+
+// init fills gpu.switch.link.errors metric with initial data.
+func (m *metricGpuSwitchLinkErrors) init() {
+	m.data.SetName("gpu.switch.link.errors")
+	m.data.SetDescription("Errors on one link of an NVSwitch.")
+	m.data.SetUnit("{error}")
+	m.data.SetEmptySum()
+	m.data.Sum().SetIsMonotonic(true)
+	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuSwitchLinkErrors) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuSwitchIDAttributeValue int64, gpuLinkIDAttributeValue int64, switchErrorTypeAttributeValue string) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Sum().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetIntValue(val)
+	dp.Attributes().PutInt("gpu.switch.id", gpuSwitchIDAttributeValue)
+	dp.Attributes().PutInt("gpu.link.id", gpuLinkIDAttributeValue)
+	dp.Attributes().PutStr("error.type", switchErrorTypeAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuSwitchLinkErrors) updateCapacity() {
+	if m.data.Sum().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Sum().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuSwitchLinkErrors) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuSwitchLinkErrors(cfg GpuSwitchLinkErrorsMetricConfig) metricGpuSwitchLinkErrors {
+	m := metricGpuSwitchLinkErrors{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuSwitchLinkUp struct {
+	data     pmetric.Metric              // data buffer for generated metric.
+	config   GpuSwitchLinkUpMetricConfig // metric config provided by user.
+	capacity int                         // max observed number of data points added to the metric.
+}
+
+// init fills gpu.switch.link.up metric with initial data.
+func (m *metricGpuSwitchLinkUp) init() {
+	m.data.SetName("gpu.switch.link.up")
+	m.data.SetDescription("1 if the NVSwitch's link is up, and 0 if it is down.")
+	m.data.SetUnit("1")
+	m.data.SetEmptySum()
+	m.data.Sum().SetIsMonotonic(false)
+	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuSwitchLinkUp) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuSwitchIDAttributeValue int64, gpuLinkIDAttributeValue int64) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Sum().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetIntValue(val)
+	dp.Attributes().PutInt("gpu.switch.id", gpuSwitchIDAttributeValue)
+	dp.Attributes().PutInt("gpu.link.id", gpuLinkIDAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuSwitchLinkUp) updateCapacity() {
+	if m.data.Sum().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Sum().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuSwitchLinkUp) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuSwitchLinkUp(cfg GpuSwitchLinkUpMetricConfig) metricGpuSwitchLinkUp {
+	m := metricGpuSwitchLinkUp{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuSwitchResetRequired struct {
+	data     pmetric.Metric                     // data buffer for generated metric.
+	config   GpuSwitchResetRequiredMetricConfig // metric config provided by user.
+	capacity int                                // max observed number of data points added to the metric.
+}
+
+// init fills gpu.switch.reset_required metric with initial data.
+func (m *metricGpuSwitchResetRequired) init() {
+	m.data.SetName("gpu.switch.reset_required")
+	m.data.SetDescription("1 if the NVSwitch needs a reset, else 0.")
+	m.data.SetUnit("1")
+	m.data.SetEmptySum()
+	m.data.Sum().SetIsMonotonic(false)
+	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuSwitchResetRequired) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuSwitchIDAttributeValue int64) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Sum().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetIntValue(val)
+	dp.Attributes().PutInt("gpu.switch.id", gpuSwitchIDAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuSwitchResetRequired) updateCapacity() {
+	if m.data.Sum().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Sum().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuSwitchResetRequired) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuSwitchResetRequired(cfg GpuSwitchResetRequiredMetricConfig) metricGpuSwitchResetRequired {
+	m := metricGpuSwitchResetRequired{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuSwitchTemperature struct {
+	data     pmetric.Metric                   // data buffer for generated metric.
+	config   GpuSwitchTemperatureMetricConfig // metric config provided by user.
+	capacity int                              // max observed number of data points added to the metric.
+}
+
+// init fills gpu.switch.temperature metric with initial data.
+func (m *metricGpuSwitchTemperature) init() {
+	m.data.SetName("gpu.switch.temperature")
+	m.data.SetDescription("Temperature of an NVSwitch.")
+	m.data.SetUnit("Cel")
+	m.data.SetEmptyGauge()
+	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuSwitchTemperature) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuSwitchIDAttributeValue int64) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Gauge().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetDoubleValue(val)
+	dp.Attributes().PutInt("gpu.switch.id", gpuSwitchIDAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuSwitchTemperature) updateCapacity() {
+	if m.data.Gauge().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Gauge().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuSwitchTemperature) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Gauge().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuSwitchTemperature(cfg GpuSwitchTemperatureMetricConfig) metricGpuSwitchTemperature {
+	m := metricGpuSwitchTemperature{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
+type metricGpuSwitchTemperatureLimit struct {
+	data     pmetric.Metric                        // data buffer for generated metric.
+	config   GpuSwitchTemperatureLimitMetricConfig // metric config provided by user.
+	capacity int                                   // max observed number of data points added to the metric.
+}
+
+// init fills gpu.switch.temperature.limit metric with initial data.
+func (m *metricGpuSwitchTemperatureLimit) init() {
+	m.data.SetName("gpu.switch.temperature.limit")
+	m.data.SetDescription("Temperature at which an NVSwitch protects itself.")
+	m.data.SetUnit("Cel")
+	m.data.SetEmptyGauge()
+	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
+}
+
+func (m *metricGpuSwitchTemperatureLimit) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuSwitchIDAttributeValue int64, hwLimitTypeAttributeValue string) {
+	if !m.config.Enabled {
+		return
+	}
+	dp := m.data.Gauge().DataPoints().AppendEmpty()
+	dp.SetStartTimestamp(start)
+	dp.SetTimestamp(ts)
+	dp.SetDoubleValue(val)
+	dp.Attributes().PutInt("gpu.switch.id", gpuSwitchIDAttributeValue)
+	dp.Attributes().PutStr("hw.limit_type", hwLimitTypeAttributeValue)
+}
+
+// updateCapacity saves max length of data point slices that will be used for the slice capacity.
+func (m *metricGpuSwitchTemperatureLimit) updateCapacity() {
+	if m.data.Gauge().DataPoints().Len() > m.capacity {
+		m.capacity = m.data.Gauge().DataPoints().Len()
+	}
+}
+
+// emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
+func (m *metricGpuSwitchTemperatureLimit) emit(metrics pmetric.MetricSlice) {
+	if m.config.Enabled && m.data.Gauge().DataPoints().Len() > 0 {
+		m.updateCapacity()
+		m.data.MoveTo(metrics.AppendEmpty())
+		m.init()
+	}
+}
+
+func newMetricGpuSwitchTemperatureLimit(cfg GpuSwitchTemperatureLimitMetricConfig) metricGpuSwitchTemperatureLimit {
+	m := metricGpuSwitchTemperatureLimit{config: cfg}
+
+	if cfg.Enabled {
+		m.data = pmetric.NewMetric()
+		m.init()
+	}
+	return m
+}
+
 type metricGpuTensorUtilization struct {
 	data     pmetric.Metric                   // data buffer for generated metric.
 	config   GpuTensorUtilizationMetricConfig // metric config provided by user.
@@ -2404,7 +3366,7 @@ func (m *metricGpuTensorUtilization) init() {
 	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricGpuTensorUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
+func (m *metricGpuTensorUtilization) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
 	if !m.config.Enabled {
 		return
 	}
@@ -2414,6 +3376,9 @@ func (m *metricGpuTensorUtilization) recordDataPoint(start pcommon.Timestamp, ts
 	dp.SetDoubleValue(val)
 	dp.Attributes().PutStr("gpu_uuid", gpuUUIDAttributeValue)
 	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
+	for _, op := range options {
+		op.apply(dp)
+	}
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
@@ -2742,7 +3707,7 @@ func (m *metricHwGpuMemoryLimit) init() {
 	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricHwGpuMemoryLimit) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, hwIDAttributeValue string, hwTypeAttributeValue string) {
+func (m *metricHwGpuMemoryLimit) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, hwIDAttributeValue string, hwTypeAttributeValue string, options ...MetricAttributeOption) {
 	if !m.config.Enabled {
 		return
 	}
@@ -2754,6 +3719,9 @@ func (m *metricHwGpuMemoryLimit) recordDataPoint(start pcommon.Timestamp, ts pco
 	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
 	dp.Attributes().PutStr("hw.id", hwIDAttributeValue)
 	dp.Attributes().PutStr("hw.type", hwTypeAttributeValue)
+	for _, op := range options {
+		op.apply(dp)
+	}
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
@@ -2799,7 +3767,7 @@ func (m *metricHwGpuMemoryUsage) init() {
 	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricHwGpuMemoryUsage) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, hwIDAttributeValue string, hwTypeAttributeValue string) {
+func (m *metricHwGpuMemoryUsage) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, hwIDAttributeValue string, hwTypeAttributeValue string, options ...MetricAttributeOption) {
 	if !m.config.Enabled {
 		return
 	}
@@ -2811,6 +3779,9 @@ func (m *metricHwGpuMemoryUsage) recordDataPoint(start pcommon.Timestamp, ts pco
 	dp.Attributes().PutInt("gpu.index", gpuIndexAttributeValue)
 	dp.Attributes().PutStr("hw.id", hwIDAttributeValue)
 	dp.Attributes().PutStr("hw.type", hwTypeAttributeValue)
+	for _, op := range options {
+		op.apply(dp)
+	}
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
@@ -3133,6 +4104,7 @@ type MetricsBuilder struct {
 	metricGpuClockLimit                 metricGpuClockLimit
 	metricGpuEccLifetimeCount           metricGpuEccLifetimeCount
 	metricGpuEngineUtilization          metricGpuEngineUtilization
+	metricGpuFabricHealth               metricGpuFabricHealth
 	metricGpuFabricStatus               metricGpuFabricStatus
 	metricGpuInfo                       metricGpuInfo
 	metricGpuMemoryActivity             metricGpuMemoryActivity
@@ -3142,6 +4114,9 @@ type MetricsBuilder struct {
 	metricGpuNvlinkErrors               metricGpuNvlinkErrors
 	metricGpuNvlinkIo                   metricGpuNvlinkIo
 	metricGpuNvlinkLinkCount            metricGpuNvlinkLinkCount
+	metricGpuNvlinkLinkErrors           metricGpuNvlinkLinkErrors
+	metricGpuNvlinkLinkIo               metricGpuNvlinkLinkIo
+	metricGpuNvlinkLinkUp               metricGpuNvlinkLinkUp
 	metricGpuPageRetirementCount        metricGpuPageRetirementCount
 	metricGpuPcieIo                     metricGpuPcieIo
 	metricGpuPcieLinkGeneration         metricGpuPcieLinkGeneration
@@ -3151,13 +4126,23 @@ type MetricsBuilder struct {
 	metricGpuPcieReplays                metricGpuPcieReplays
 	metricGpuPipeUtilization            metricGpuPipeUtilization
 	metricGpuPowerLimit                 metricGpuPowerLimit
+	metricGpuProcessMemoryUsage         metricGpuProcessMemoryUsage
 	metricGpuRowRemapCount              metricGpuRowRemapCount
 	metricGpuRowRemapFailed             metricGpuRowRemapFailed
 	metricGpuRowRemapPending            metricGpuRowRemapPending
+	metricGpuSampledMemoryUsage         metricGpuSampledMemoryUsage
+	metricGpuSampledPower               metricGpuSampledPower
+	metricGpuSampledUtilization         metricGpuSampledUtilization
 	metricGpuSmOccupancy                metricGpuSmOccupancy
 	metricGpuSmUtilization              metricGpuSmUtilization
 	metricGpuSourceUp                   metricGpuSourceUp
 	metricGpuStatusSince                metricGpuStatusSince
+	metricGpuSwitchLinkCount            metricGpuSwitchLinkCount
+	metricGpuSwitchLinkErrors           metricGpuSwitchLinkErrors
+	metricGpuSwitchLinkUp               metricGpuSwitchLinkUp
+	metricGpuSwitchResetRequired        metricGpuSwitchResetRequired
+	metricGpuSwitchTemperature          metricGpuSwitchTemperature
+	metricGpuSwitchTemperatureLimit     metricGpuSwitchTemperatureLimit
 	metricGpuTensorUtilization          metricGpuTensorUtilization
 	metricGpuThrottleStatus             metricGpuThrottleStatus
 	metricGpuThrottleTime               metricGpuThrottleTime
@@ -3200,6 +4185,7 @@ func NewMetricsBuilder(mbc MetricsBuilderConfig, settings receiver.Settings, opt
 		metricGpuClockLimit:                 newMetricGpuClockLimit(mbc.Metrics.GpuClockLimit),
 		metricGpuEccLifetimeCount:           newMetricGpuEccLifetimeCount(mbc.Metrics.GpuEccLifetimeCount),
 		metricGpuEngineUtilization:          newMetricGpuEngineUtilization(mbc.Metrics.GpuEngineUtilization),
+		metricGpuFabricHealth:               newMetricGpuFabricHealth(mbc.Metrics.GpuFabricHealth),
 		metricGpuFabricStatus:               newMetricGpuFabricStatus(mbc.Metrics.GpuFabricStatus),
 		metricGpuInfo:                       newMetricGpuInfo(mbc.Metrics.GpuInfo),
 		metricGpuMemoryActivity:             newMetricGpuMemoryActivity(mbc.Metrics.GpuMemoryActivity),
@@ -3209,6 +4195,9 @@ func NewMetricsBuilder(mbc MetricsBuilderConfig, settings receiver.Settings, opt
 		metricGpuNvlinkErrors:               newMetricGpuNvlinkErrors(mbc.Metrics.GpuNvlinkErrors),
 		metricGpuNvlinkIo:                   newMetricGpuNvlinkIo(mbc.Metrics.GpuNvlinkIo),
 		metricGpuNvlinkLinkCount:            newMetricGpuNvlinkLinkCount(mbc.Metrics.GpuNvlinkLinkCount),
+		metricGpuNvlinkLinkErrors:           newMetricGpuNvlinkLinkErrors(mbc.Metrics.GpuNvlinkLinkErrors),
+		metricGpuNvlinkLinkIo:               newMetricGpuNvlinkLinkIo(mbc.Metrics.GpuNvlinkLinkIo),
+		metricGpuNvlinkLinkUp:               newMetricGpuNvlinkLinkUp(mbc.Metrics.GpuNvlinkLinkUp),
 		metricGpuPageRetirementCount:        newMetricGpuPageRetirementCount(mbc.Metrics.GpuPageRetirementCount),
 		metricGpuPcieIo:                     newMetricGpuPcieIo(mbc.Metrics.GpuPcieIo),
 		metricGpuPcieLinkGeneration:         newMetricGpuPcieLinkGeneration(mbc.Metrics.GpuPcieLinkGeneration),
@@ -3218,13 +4207,23 @@ func NewMetricsBuilder(mbc MetricsBuilderConfig, settings receiver.Settings, opt
 		metricGpuPcieReplays:                newMetricGpuPcieReplays(mbc.Metrics.GpuPcieReplays),
 		metricGpuPipeUtilization:            newMetricGpuPipeUtilization(mbc.Metrics.GpuPipeUtilization),
 		metricGpuPowerLimit:                 newMetricGpuPowerLimit(mbc.Metrics.GpuPowerLimit),
+		metricGpuProcessMemoryUsage:         newMetricGpuProcessMemoryUsage(mbc.Metrics.GpuProcessMemoryUsage),
 		metricGpuRowRemapCount:              newMetricGpuRowRemapCount(mbc.Metrics.GpuRowRemapCount),
 		metricGpuRowRemapFailed:             newMetricGpuRowRemapFailed(mbc.Metrics.GpuRowRemapFailed),
 		metricGpuRowRemapPending:            newMetricGpuRowRemapPending(mbc.Metrics.GpuRowRemapPending),
+		metricGpuSampledMemoryUsage:         newMetricGpuSampledMemoryUsage(mbc.Metrics.GpuSampledMemoryUsage),
+		metricGpuSampledPower:               newMetricGpuSampledPower(mbc.Metrics.GpuSampledPower),
+		metricGpuSampledUtilization:         newMetricGpuSampledUtilization(mbc.Metrics.GpuSampledUtilization),
 		metricGpuSmOccupancy:                newMetricGpuSmOccupancy(mbc.Metrics.GpuSmOccupancy),
 		metricGpuSmUtilization:              newMetricGpuSmUtilization(mbc.Metrics.GpuSmUtilization),
 		metricGpuSourceUp:                   newMetricGpuSourceUp(mbc.Metrics.GpuSourceUp),
 		metricGpuStatusSince:                newMetricGpuStatusSince(mbc.Metrics.GpuStatusSince),
+		metricGpuSwitchLinkCount:            newMetricGpuSwitchLinkCount(mbc.Metrics.GpuSwitchLinkCount),
+		metricGpuSwitchLinkErrors:           newMetricGpuSwitchLinkErrors(mbc.Metrics.GpuSwitchLinkErrors),
+		metricGpuSwitchLinkUp:               newMetricGpuSwitchLinkUp(mbc.Metrics.GpuSwitchLinkUp),
+		metricGpuSwitchResetRequired:        newMetricGpuSwitchResetRequired(mbc.Metrics.GpuSwitchResetRequired),
+		metricGpuSwitchTemperature:          newMetricGpuSwitchTemperature(mbc.Metrics.GpuSwitchTemperature),
+		metricGpuSwitchTemperatureLimit:     newMetricGpuSwitchTemperatureLimit(mbc.Metrics.GpuSwitchTemperatureLimit),
 		metricGpuTensorUtilization:          newMetricGpuTensorUtilization(mbc.Metrics.GpuTensorUtilization),
 		metricGpuThrottleStatus:             newMetricGpuThrottleStatus(mbc.Metrics.GpuThrottleStatus),
 		metricGpuThrottleTime:               newMetricGpuThrottleTime(mbc.Metrics.GpuThrottleTime),
@@ -3307,6 +4306,7 @@ func (mb *MetricsBuilder) EmitForResource(options ...ResourceMetricsOption) {
 	mb.metricGpuClockLimit.emit(ils.Metrics())
 	mb.metricGpuEccLifetimeCount.emit(ils.Metrics())
 	mb.metricGpuEngineUtilization.emit(ils.Metrics())
+	mb.metricGpuFabricHealth.emit(ils.Metrics())
 	mb.metricGpuFabricStatus.emit(ils.Metrics())
 	mb.metricGpuInfo.emit(ils.Metrics())
 	mb.metricGpuMemoryActivity.emit(ils.Metrics())
@@ -3316,6 +4316,9 @@ func (mb *MetricsBuilder) EmitForResource(options ...ResourceMetricsOption) {
 	mb.metricGpuNvlinkErrors.emit(ils.Metrics())
 	mb.metricGpuNvlinkIo.emit(ils.Metrics())
 	mb.metricGpuNvlinkLinkCount.emit(ils.Metrics())
+	mb.metricGpuNvlinkLinkErrors.emit(ils.Metrics())
+	mb.metricGpuNvlinkLinkIo.emit(ils.Metrics())
+	mb.metricGpuNvlinkLinkUp.emit(ils.Metrics())
 	mb.metricGpuPageRetirementCount.emit(ils.Metrics())
 	mb.metricGpuPcieIo.emit(ils.Metrics())
 	mb.metricGpuPcieLinkGeneration.emit(ils.Metrics())
@@ -3325,13 +4328,23 @@ func (mb *MetricsBuilder) EmitForResource(options ...ResourceMetricsOption) {
 	mb.metricGpuPcieReplays.emit(ils.Metrics())
 	mb.metricGpuPipeUtilization.emit(ils.Metrics())
 	mb.metricGpuPowerLimit.emit(ils.Metrics())
+	mb.metricGpuProcessMemoryUsage.emit(ils.Metrics())
 	mb.metricGpuRowRemapCount.emit(ils.Metrics())
 	mb.metricGpuRowRemapFailed.emit(ils.Metrics())
 	mb.metricGpuRowRemapPending.emit(ils.Metrics())
+	mb.metricGpuSampledMemoryUsage.emit(ils.Metrics())
+	mb.metricGpuSampledPower.emit(ils.Metrics())
+	mb.metricGpuSampledUtilization.emit(ils.Metrics())
 	mb.metricGpuSmOccupancy.emit(ils.Metrics())
 	mb.metricGpuSmUtilization.emit(ils.Metrics())
 	mb.metricGpuSourceUp.emit(ils.Metrics())
 	mb.metricGpuStatusSince.emit(ils.Metrics())
+	mb.metricGpuSwitchLinkCount.emit(ils.Metrics())
+	mb.metricGpuSwitchLinkErrors.emit(ils.Metrics())
+	mb.metricGpuSwitchLinkUp.emit(ils.Metrics())
+	mb.metricGpuSwitchResetRequired.emit(ils.Metrics())
+	mb.metricGpuSwitchTemperature.emit(ils.Metrics())
+	mb.metricGpuSwitchTemperatureLimit.emit(ils.Metrics())
 	mb.metricGpuTensorUtilization.emit(ils.Metrics())
 	mb.metricGpuThrottleStatus.emit(ils.Metrics())
 	mb.metricGpuThrottleTime.emit(ils.Metrics())
@@ -3382,8 +4395,13 @@ func (mb *MetricsBuilder) RecordGpuEccLifetimeCountDataPoint(ts pcommon.Timestam
 }
 
 // RecordGpuEngineUtilizationDataPoint adds a data point to gpu.engine.utilization metric.
-func (mb *MetricsBuilder) RecordGpuEngineUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
-	mb.metricGpuEngineUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue)
+func (mb *MetricsBuilder) RecordGpuEngineUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
+	mb.metricGpuEngineUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, options...)
+}
+
+// RecordGpuFabricHealthDataPoint adds a data point to gpu.fabric.health metric.
+func (mb *MetricsBuilder) RecordGpuFabricHealthDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuFabricHealthStateAttributeValue AttributeGpuFabricHealthState) {
+	mb.metricGpuFabricHealth.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuFabricHealthStateAttributeValue.String())
 }
 
 // RecordGpuFabricStatusDataPoint adds a data point to gpu.fabric.status metric.
@@ -3402,13 +4420,13 @@ func (mb *MetricsBuilder) RecordGpuMemoryActivityDataPoint(ts pcommon.Timestamp,
 }
 
 // RecordGpuMemoryBandwidthUtilizationDataPoint adds a data point to gpu.memory.bandwidth.utilization metric.
-func (mb *MetricsBuilder) RecordGpuMemoryBandwidthUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
-	mb.metricGpuMemoryBandwidthUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue)
+func (mb *MetricsBuilder) RecordGpuMemoryBandwidthUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
+	mb.metricGpuMemoryBandwidthUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, options...)
 }
 
 // RecordGpuMemoryReservedDataPoint adds a data point to gpu.memory.reserved metric.
-func (mb *MetricsBuilder) RecordGpuMemoryReservedDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
-	mb.metricGpuMemoryReserved.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue)
+func (mb *MetricsBuilder) RecordGpuMemoryReservedDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
+	mb.metricGpuMemoryReserved.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, options...)
 }
 
 // RecordGpuNodeBootTimeDataPoint adds a data point to gpu.node.boot_time metric.
@@ -3429,6 +4447,21 @@ func (mb *MetricsBuilder) RecordGpuNvlinkIoDataPoint(ts pcommon.Timestamp, val f
 // RecordGpuNvlinkLinkCountDataPoint adds a data point to gpu.nvlink.link.count metric.
 func (mb *MetricsBuilder) RecordGpuNvlinkLinkCountDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuNvlinkStateAttributeValue AttributeGpuNvlinkState) {
 	mb.metricGpuNvlinkLinkCount.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuNvlinkStateAttributeValue.String())
+}
+
+// RecordGpuNvlinkLinkErrorsDataPoint adds a data point to gpu.nvlink.link.errors metric.
+func (mb *MetricsBuilder) RecordGpuNvlinkLinkErrorsDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuLinkIDAttributeValue int64, nvlinkErrorTypeAttributeValue AttributeNvlinkErrorType) {
+	mb.metricGpuNvlinkLinkErrors.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuLinkIDAttributeValue, nvlinkErrorTypeAttributeValue.String())
+}
+
+// RecordGpuNvlinkLinkIoDataPoint adds a data point to gpu.nvlink.link.io metric.
+func (mb *MetricsBuilder) RecordGpuNvlinkLinkIoDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuLinkIDAttributeValue int64, networkIoDirectionAttributeValue AttributeNetworkIoDirection) {
+	mb.metricGpuNvlinkLinkIo.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuLinkIDAttributeValue, networkIoDirectionAttributeValue.String())
+}
+
+// RecordGpuNvlinkLinkUpDataPoint adds a data point to gpu.nvlink.link.up metric.
+func (mb *MetricsBuilder) RecordGpuNvlinkLinkUpDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuLinkIDAttributeValue int64) {
+	mb.metricGpuNvlinkLinkUp.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuLinkIDAttributeValue)
 }
 
 // RecordGpuPageRetirementCountDataPoint adds a data point to gpu.page_retirement.count metric.
@@ -3467,13 +4500,18 @@ func (mb *MetricsBuilder) RecordGpuPcieReplaysDataPoint(ts pcommon.Timestamp, va
 }
 
 // RecordGpuPipeUtilizationDataPoint adds a data point to gpu.pipe.utilization metric.
-func (mb *MetricsBuilder) RecordGpuPipeUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuPipeAttributeValue AttributeGpuPipe) {
-	mb.metricGpuPipeUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuPipeAttributeValue.String())
+func (mb *MetricsBuilder) RecordGpuPipeUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuPipeAttributeValue AttributeGpuPipe, options ...MetricAttributeOption) {
+	mb.metricGpuPipeUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuPipeAttributeValue.String(), options...)
 }
 
 // RecordGpuPowerLimitDataPoint adds a data point to gpu.power.limit metric.
 func (mb *MetricsBuilder) RecordGpuPowerLimitDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
 	mb.metricGpuPowerLimit.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue)
+}
+
+// RecordGpuProcessMemoryUsageDataPoint adds a data point to gpu.process.memory.usage metric.
+func (mb *MetricsBuilder) RecordGpuProcessMemoryUsageDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, processPidAttributeValue int64, options ...MetricAttributeOption) {
+	mb.metricGpuProcessMemoryUsage.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, processPidAttributeValue, options...)
 }
 
 // RecordGpuRowRemapCountDataPoint adds a data point to gpu.row_remap.count metric.
@@ -3491,14 +4529,29 @@ func (mb *MetricsBuilder) RecordGpuRowRemapPendingDataPoint(ts pcommon.Timestamp
 	mb.metricGpuRowRemapPending.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue)
 }
 
+// RecordGpuSampledMemoryUsageDataPoint adds a data point to gpu.sampled.memory.usage metric.
+func (mb *MetricsBuilder) RecordGpuSampledMemoryUsageDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuStatisticAttributeValue AttributeGpuStatistic) {
+	mb.metricGpuSampledMemoryUsage.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuStatisticAttributeValue.String())
+}
+
+// RecordGpuSampledPowerDataPoint adds a data point to gpu.sampled.power metric.
+func (mb *MetricsBuilder) RecordGpuSampledPowerDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuStatisticAttributeValue AttributeGpuStatistic) {
+	mb.metricGpuSampledPower.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuStatisticAttributeValue.String())
+}
+
+// RecordGpuSampledUtilizationDataPoint adds a data point to gpu.sampled.utilization metric.
+func (mb *MetricsBuilder) RecordGpuSampledUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, gpuStatisticAttributeValue AttributeGpuStatistic) {
+	mb.metricGpuSampledUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuStatisticAttributeValue.String())
+}
+
 // RecordGpuSmOccupancyDataPoint adds a data point to gpu.sm.occupancy metric.
-func (mb *MetricsBuilder) RecordGpuSmOccupancyDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
-	mb.metricGpuSmOccupancy.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue)
+func (mb *MetricsBuilder) RecordGpuSmOccupancyDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
+	mb.metricGpuSmOccupancy.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, options...)
 }
 
 // RecordGpuSmUtilizationDataPoint adds a data point to gpu.sm.utilization metric.
-func (mb *MetricsBuilder) RecordGpuSmUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
-	mb.metricGpuSmUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue)
+func (mb *MetricsBuilder) RecordGpuSmUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
+	mb.metricGpuSmUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, options...)
 }
 
 // RecordGpuSourceUpDataPoint adds a data point to gpu.source.up metric.
@@ -3511,9 +4564,39 @@ func (mb *MetricsBuilder) RecordGpuStatusSinceDataPoint(ts pcommon.Timestamp, va
 	mb.metricGpuStatusSince.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, gpuStatusReasonAttributeValue, gpuActionAttributeValue, options...)
 }
 
+// RecordGpuSwitchLinkCountDataPoint adds a data point to gpu.switch.link.count metric.
+func (mb *MetricsBuilder) RecordGpuSwitchLinkCountDataPoint(ts pcommon.Timestamp, val int64, gpuSwitchIDAttributeValue int64, gpuNvlinkStateAttributeValue AttributeGpuNvlinkState) {
+	mb.metricGpuSwitchLinkCount.recordDataPoint(mb.startTime, ts, val, gpuSwitchIDAttributeValue, gpuNvlinkStateAttributeValue.String())
+}
+
+// RecordGpuSwitchLinkErrorsDataPoint adds a data point to gpu.switch.link.errors metric.
+func (mb *MetricsBuilder) RecordGpuSwitchLinkErrorsDataPoint(ts pcommon.Timestamp, val int64, gpuSwitchIDAttributeValue int64, gpuLinkIDAttributeValue int64, switchErrorTypeAttributeValue AttributeSwitchErrorType) {
+	mb.metricGpuSwitchLinkErrors.recordDataPoint(mb.startTime, ts, val, gpuSwitchIDAttributeValue, gpuLinkIDAttributeValue, switchErrorTypeAttributeValue.String())
+}
+
+// RecordGpuSwitchLinkUpDataPoint adds a data point to gpu.switch.link.up metric.
+func (mb *MetricsBuilder) RecordGpuSwitchLinkUpDataPoint(ts pcommon.Timestamp, val int64, gpuSwitchIDAttributeValue int64, gpuLinkIDAttributeValue int64) {
+	mb.metricGpuSwitchLinkUp.recordDataPoint(mb.startTime, ts, val, gpuSwitchIDAttributeValue, gpuLinkIDAttributeValue)
+}
+
+// RecordGpuSwitchResetRequiredDataPoint adds a data point to gpu.switch.reset_required metric.
+func (mb *MetricsBuilder) RecordGpuSwitchResetRequiredDataPoint(ts pcommon.Timestamp, val int64, gpuSwitchIDAttributeValue int64) {
+	mb.metricGpuSwitchResetRequired.recordDataPoint(mb.startTime, ts, val, gpuSwitchIDAttributeValue)
+}
+
+// RecordGpuSwitchTemperatureDataPoint adds a data point to gpu.switch.temperature metric.
+func (mb *MetricsBuilder) RecordGpuSwitchTemperatureDataPoint(ts pcommon.Timestamp, val float64, gpuSwitchIDAttributeValue int64) {
+	mb.metricGpuSwitchTemperature.recordDataPoint(mb.startTime, ts, val, gpuSwitchIDAttributeValue)
+}
+
+// RecordGpuSwitchTemperatureLimitDataPoint adds a data point to gpu.switch.temperature.limit metric.
+func (mb *MetricsBuilder) RecordGpuSwitchTemperatureLimitDataPoint(ts pcommon.Timestamp, val float64, gpuSwitchIDAttributeValue int64, hwLimitTypeAttributeValue AttributeHwLimitType) {
+	mb.metricGpuSwitchTemperatureLimit.recordDataPoint(mb.startTime, ts, val, gpuSwitchIDAttributeValue, hwLimitTypeAttributeValue.String())
+}
+
 // RecordGpuTensorUtilizationDataPoint adds a data point to gpu.tensor.utilization metric.
-func (mb *MetricsBuilder) RecordGpuTensorUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64) {
-	mb.metricGpuTensorUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue)
+func (mb *MetricsBuilder) RecordGpuTensorUtilizationDataPoint(ts pcommon.Timestamp, val float64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, options ...MetricAttributeOption) {
+	mb.metricGpuTensorUtilization.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, options...)
 }
 
 // RecordGpuThrottleStatusDataPoint adds a data point to gpu.throttle.status metric.
@@ -3542,13 +4625,13 @@ func (mb *MetricsBuilder) RecordHwErrorsDataPoint(ts pcommon.Timestamp, val int6
 }
 
 // RecordHwGpuMemoryLimitDataPoint adds a data point to hw.gpu.memory.limit metric.
-func (mb *MetricsBuilder) RecordHwGpuMemoryLimitDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, hwIDAttributeValue string, hwTypeAttributeValue AttributeHwType) {
-	mb.metricHwGpuMemoryLimit.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, hwIDAttributeValue, hwTypeAttributeValue.String())
+func (mb *MetricsBuilder) RecordHwGpuMemoryLimitDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, hwIDAttributeValue string, hwTypeAttributeValue AttributeHwType, options ...MetricAttributeOption) {
+	mb.metricHwGpuMemoryLimit.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, hwIDAttributeValue, hwTypeAttributeValue.String(), options...)
 }
 
 // RecordHwGpuMemoryUsageDataPoint adds a data point to hw.gpu.memory.usage metric.
-func (mb *MetricsBuilder) RecordHwGpuMemoryUsageDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, hwIDAttributeValue string, hwTypeAttributeValue AttributeHwType) {
-	mb.metricHwGpuMemoryUsage.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, hwIDAttributeValue, hwTypeAttributeValue.String())
+func (mb *MetricsBuilder) RecordHwGpuMemoryUsageDataPoint(ts pcommon.Timestamp, val int64, gpuUUIDAttributeValue string, gpuIndexAttributeValue int64, hwIDAttributeValue string, hwTypeAttributeValue AttributeHwType, options ...MetricAttributeOption) {
+	mb.metricHwGpuMemoryUsage.recordDataPoint(mb.startTime, ts, val, gpuUUIDAttributeValue, gpuIndexAttributeValue, hwIDAttributeValue, hwTypeAttributeValue.String(), options...)
 }
 
 // RecordHwGpuUtilizationDataPoint adds a data point to hw.gpu.utilization metric.

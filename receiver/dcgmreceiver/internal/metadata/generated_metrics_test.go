@@ -68,7 +68,10 @@ func TestMetricsBuilder(t *testing.T) {
 			mb.RecordGpuEccLifetimeCountDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeEccErrorTypeCorrected)
 			defaultMetricsCount++
 			allMetricsCount++
-			mb.RecordGpuEngineUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9)
+			mb.RecordGpuEngineUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9, WithGpuMigInstanceIDMetricAttribute(19), WithGpuMigProfileMetricAttribute("gpu.mig.profile-val"))
+
+			allMetricsCount++
+			mb.RecordGpuFabricHealthDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeGpuFabricHealthStateHealthy)
 
 			allMetricsCount++
 			mb.RecordGpuFabricStatusDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeGpuFabricStateNotStarted)
@@ -80,10 +83,10 @@ func TestMetricsBuilder(t *testing.T) {
 			mb.RecordGpuMemoryActivityDataPoint(ts, 1, "gpu_uuid-val", 9)
 			defaultMetricsCount++
 			allMetricsCount++
-			mb.RecordGpuMemoryBandwidthUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9)
+			mb.RecordGpuMemoryBandwidthUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9, WithGpuMigInstanceIDMetricAttribute(19), WithGpuMigProfileMetricAttribute("gpu.mig.profile-val"))
 
 			allMetricsCount++
-			mb.RecordGpuMemoryReservedDataPoint(ts, 1, "gpu_uuid-val", 9)
+			mb.RecordGpuMemoryReservedDataPoint(ts, 1, "gpu_uuid-val", 9, WithGpuMigInstanceIDMetricAttribute(19), WithGpuMigProfileMetricAttribute("gpu.mig.profile-val"))
 			defaultMetricsCount++
 			allMetricsCount++
 			mb.RecordGpuNodeBootTimeDataPoint(ts, 1)
@@ -96,6 +99,15 @@ func TestMetricsBuilder(t *testing.T) {
 			defaultMetricsCount++
 			allMetricsCount++
 			mb.RecordGpuNvlinkLinkCountDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeGpuNvlinkStateUp)
+
+			allMetricsCount++
+			mb.RecordGpuNvlinkLinkErrorsDataPoint(ts, 1, "gpu_uuid-val", 9, 11, AttributeNvlinkErrorTypeCrc)
+
+			allMetricsCount++
+			mb.RecordGpuNvlinkLinkIoDataPoint(ts, 1, "gpu_uuid-val", 9, 11, AttributeNetworkIoDirectionTransmit)
+
+			allMetricsCount++
+			mb.RecordGpuNvlinkLinkUpDataPoint(ts, 1, "gpu_uuid-val", 9, 11)
 
 			allMetricsCount++
 			mb.RecordGpuPageRetirementCountDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeEccErrorTypeCorrected)
@@ -119,10 +131,13 @@ func TestMetricsBuilder(t *testing.T) {
 			mb.RecordGpuPcieReplaysDataPoint(ts, 1, "gpu_uuid-val", 9)
 
 			allMetricsCount++
-			mb.RecordGpuPipeUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeGpuPipeFp64)
+			mb.RecordGpuPipeUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeGpuPipeFp64, WithGpuMigInstanceIDMetricAttribute(19), WithGpuMigProfileMetricAttribute("gpu.mig.profile-val"))
 			defaultMetricsCount++
 			allMetricsCount++
 			mb.RecordGpuPowerLimitDataPoint(ts, 1, "gpu_uuid-val", 9)
+
+			allMetricsCount++
+			mb.RecordGpuProcessMemoryUsageDataPoint(ts, 1, "gpu_uuid-val", 9, 11, WithGpuMigInstanceIDMetricAttribute(19), WithGpuMigProfileMetricAttribute("gpu.mig.profile-val"))
 			defaultMetricsCount++
 			allMetricsCount++
 			mb.RecordGpuRowRemapCountDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeEccErrorTypeCorrected)
@@ -132,12 +147,21 @@ func TestMetricsBuilder(t *testing.T) {
 			defaultMetricsCount++
 			allMetricsCount++
 			mb.RecordGpuRowRemapPendingDataPoint(ts, 1, "gpu_uuid-val", 9)
-
-			allMetricsCount++
-			mb.RecordGpuSmOccupancyDataPoint(ts, 1, "gpu_uuid-val", 9)
 			defaultMetricsCount++
 			allMetricsCount++
-			mb.RecordGpuSmUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9)
+			mb.RecordGpuSampledMemoryUsageDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeGpuStatisticMin)
+			defaultMetricsCount++
+			allMetricsCount++
+			mb.RecordGpuSampledPowerDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeGpuStatisticMin)
+			defaultMetricsCount++
+			allMetricsCount++
+			mb.RecordGpuSampledUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeGpuStatisticMin)
+
+			allMetricsCount++
+			mb.RecordGpuSmOccupancyDataPoint(ts, 1, "gpu_uuid-val", 9, WithGpuMigInstanceIDMetricAttribute(19), WithGpuMigProfileMetricAttribute("gpu.mig.profile-val"))
+			defaultMetricsCount++
+			allMetricsCount++
+			mb.RecordGpuSmUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9, WithGpuMigInstanceIDMetricAttribute(19), WithGpuMigProfileMetricAttribute("gpu.mig.profile-val"))
 			defaultMetricsCount++
 			allMetricsCount++
 			mb.RecordGpuSourceUpDataPoint(ts, 1, AttributeGpuSourceDcgm)
@@ -146,7 +170,25 @@ func TestMetricsBuilder(t *testing.T) {
 			mb.RecordGpuStatusSinceDataPoint(ts, 1, "gpu_uuid-val", 9, "gpu.status.reason-val", "gpu.action-val", WithGpuXidCodeMetricAttribute(12))
 			defaultMetricsCount++
 			allMetricsCount++
-			mb.RecordGpuTensorUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9)
+			mb.RecordGpuSwitchLinkCountDataPoint(ts, 1, 13, AttributeGpuNvlinkStateUp)
+
+			allMetricsCount++
+			mb.RecordGpuSwitchLinkErrorsDataPoint(ts, 1, 13, 11, AttributeSwitchErrorTypeReplay)
+
+			allMetricsCount++
+			mb.RecordGpuSwitchLinkUpDataPoint(ts, 1, 13, 11)
+			defaultMetricsCount++
+			allMetricsCount++
+			mb.RecordGpuSwitchResetRequiredDataPoint(ts, 1, 13)
+			defaultMetricsCount++
+			allMetricsCount++
+			mb.RecordGpuSwitchTemperatureDataPoint(ts, 1, 13)
+
+			allMetricsCount++
+			mb.RecordGpuSwitchTemperatureLimitDataPoint(ts, 1, 13, AttributeHwLimitTypeHighDegraded)
+			defaultMetricsCount++
+			allMetricsCount++
+			mb.RecordGpuTensorUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9, WithGpuMigInstanceIDMetricAttribute(19), WithGpuMigProfileMetricAttribute("gpu.mig.profile-val"))
 			defaultMetricsCount++
 			allMetricsCount++
 			mb.RecordGpuThrottleStatusDataPoint(ts, 1, "gpu_uuid-val", 9, AttributeGpuThrottleReasonSwPowerCap)
@@ -164,10 +206,10 @@ func TestMetricsBuilder(t *testing.T) {
 			mb.RecordHwErrorsDataPoint(ts, 1, "gpu_uuid-val", 9, "hw.id-val", AttributeHwTypeGpu, AttributeEccErrorTypeCorrected)
 			defaultMetricsCount++
 			allMetricsCount++
-			mb.RecordHwGpuMemoryLimitDataPoint(ts, 1, "gpu_uuid-val", 9, "hw.id-val", AttributeHwTypeGpu)
+			mb.RecordHwGpuMemoryLimitDataPoint(ts, 1, "gpu_uuid-val", 9, "hw.id-val", AttributeHwTypeGpu, WithGpuMigInstanceIDMetricAttribute(19), WithGpuMigProfileMetricAttribute("gpu.mig.profile-val"))
 			defaultMetricsCount++
 			allMetricsCount++
-			mb.RecordHwGpuMemoryUsageDataPoint(ts, 1, "gpu_uuid-val", 9, "hw.id-val", AttributeHwTypeGpu)
+			mb.RecordHwGpuMemoryUsageDataPoint(ts, 1, "gpu_uuid-val", 9, "hw.id-val", AttributeHwTypeGpu, WithGpuMigInstanceIDMetricAttribute(19), WithGpuMigProfileMetricAttribute("gpu.mig.profile-val"))
 			defaultMetricsCount++
 			allMetricsCount++
 			mb.RecordHwGpuUtilizationDataPoint(ts, 1, "gpu_uuid-val", 9, "hw.id-val", AttributeHwTypeGpu, AttributeHwGpuTaskGeneral)
@@ -295,6 +337,35 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
 					assert.True(t, ok)
 					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuMigInstanceIDAttrVal, ok := dp.Attributes().Get("gpu.mig.instance.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 19, gpuMigInstanceIDAttrVal.Int())
+					gpuMigProfileAttrVal, ok := dp.Attributes().Get("gpu.mig.profile")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu.mig.profile-val", gpuMigProfileAttrVal.Str())
+				case "gpu.fabric.health":
+					assert.False(t, validatedMetrics["gpu.fabric.health"], "Found a duplicate in the metrics slice: gpu.fabric.health")
+					validatedMetrics["gpu.fabric.health"] = true
+					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
+					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
+					assert.Equal(t, "1 for the driver's summary of the GPU's fabric, and 0 for the others.", mi.Description())
+					assert.Equal(t, "1", mi.Unit())
+					assert.False(t, mi.Sum().IsMonotonic())
+					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())
+					dp := mi.Sum().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeInt, dp.ValueType())
+					assert.Equal(t, int64(1), dp.IntValue())
+					gpuUUIDAttrVal, ok := dp.Attributes().Get("gpu_uuid")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu_uuid-val", gpuUUIDAttrVal.Str())
+					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
+					assert.True(t, ok)
+					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuFabricHealthStateAttrVal, ok := dp.Attributes().Get("gpu.fabric.health.state")
+					assert.True(t, ok)
+					assert.Equal(t, "healthy", gpuFabricHealthStateAttrVal.Str())
 				case "gpu.fabric.status":
 					assert.False(t, validatedMetrics["gpu.fabric.status"], "Found a duplicate in the metrics slice: gpu.fabric.status")
 					validatedMetrics["gpu.fabric.status"] = true
@@ -407,6 +478,12 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
 					assert.True(t, ok)
 					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuMigInstanceIDAttrVal, ok := dp.Attributes().Get("gpu.mig.instance.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 19, gpuMigInstanceIDAttrVal.Int())
+					gpuMigProfileAttrVal, ok := dp.Attributes().Get("gpu.mig.profile")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu.mig.profile-val", gpuMigProfileAttrVal.Str())
 				case "gpu.memory.reserved":
 					assert.False(t, validatedMetrics["gpu.memory.reserved"], "Found a duplicate in the metrics slice: gpu.memory.reserved")
 					validatedMetrics["gpu.memory.reserved"] = true
@@ -427,6 +504,12 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
 					assert.True(t, ok)
 					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuMigInstanceIDAttrVal, ok := dp.Attributes().Get("gpu.mig.instance.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 19, gpuMigInstanceIDAttrVal.Int())
+					gpuMigProfileAttrVal, ok := dp.Attributes().Get("gpu.mig.profile")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu.mig.profile-val", gpuMigProfileAttrVal.Str())
 				case "gpu.node.boot_time":
 					assert.False(t, validatedMetrics["gpu.node.boot_time"], "Found a duplicate in the metrics slice: gpu.node.boot_time")
 					validatedMetrics["gpu.node.boot_time"] = true
@@ -508,6 +591,81 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuNvlinkStateAttrVal, ok := dp.Attributes().Get("gpu.nvlink.state")
 					assert.True(t, ok)
 					assert.Equal(t, "up", gpuNvlinkStateAttrVal.Str())
+				case "gpu.nvlink.link.errors":
+					assert.False(t, validatedMetrics["gpu.nvlink.link.errors"], "Found a duplicate in the metrics slice: gpu.nvlink.link.errors")
+					validatedMetrics["gpu.nvlink.link.errors"] = true
+					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
+					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
+					assert.Equal(t, "Errors on one NVLink.", mi.Description())
+					assert.Equal(t, "{error}", mi.Unit())
+					assert.True(t, mi.Sum().IsMonotonic())
+					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())
+					dp := mi.Sum().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeInt, dp.ValueType())
+					assert.Equal(t, int64(1), dp.IntValue())
+					gpuUUIDAttrVal, ok := dp.Attributes().Get("gpu_uuid")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu_uuid-val", gpuUUIDAttrVal.Str())
+					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
+					assert.True(t, ok)
+					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuLinkIDAttrVal, ok := dp.Attributes().Get("gpu.link.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 11, gpuLinkIDAttrVal.Int())
+					nvlinkErrorTypeAttrVal, ok := dp.Attributes().Get("error.type")
+					assert.True(t, ok)
+					assert.Equal(t, "crc", nvlinkErrorTypeAttrVal.Str())
+				case "gpu.nvlink.link.io":
+					assert.False(t, validatedMetrics["gpu.nvlink.link.io"], "Found a duplicate in the metrics slice: gpu.nvlink.link.io")
+					validatedMetrics["gpu.nvlink.link.io"] = true
+					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
+					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
+					assert.Equal(t, "Traffic over one NVLink. Before NVLink 5 it needs profiling on Hopper or later, and is an estimate from sampled rates.", mi.Description())
+					assert.Equal(t, "By", mi.Unit())
+					assert.True(t, mi.Sum().IsMonotonic())
+					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())
+					dp := mi.Sum().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeDouble, dp.ValueType())
+					assert.InDelta(t, float64(1), dp.DoubleValue(), 0.01)
+					gpuUUIDAttrVal, ok := dp.Attributes().Get("gpu_uuid")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu_uuid-val", gpuUUIDAttrVal.Str())
+					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
+					assert.True(t, ok)
+					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuLinkIDAttrVal, ok := dp.Attributes().Get("gpu.link.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 11, gpuLinkIDAttrVal.Int())
+					networkIoDirectionAttrVal, ok := dp.Attributes().Get("network.io.direction")
+					assert.True(t, ok)
+					assert.Equal(t, "transmit", networkIoDirectionAttrVal.Str())
+				case "gpu.nvlink.link.up":
+					assert.False(t, validatedMetrics["gpu.nvlink.link.up"], "Found a duplicate in the metrics slice: gpu.nvlink.link.up")
+					validatedMetrics["gpu.nvlink.link.up"] = true
+					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
+					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
+					assert.Equal(t, "1 if the NVLink is up, and 0 if it is down.", mi.Description())
+					assert.Equal(t, "1", mi.Unit())
+					assert.False(t, mi.Sum().IsMonotonic())
+					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())
+					dp := mi.Sum().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeInt, dp.ValueType())
+					assert.Equal(t, int64(1), dp.IntValue())
+					gpuUUIDAttrVal, ok := dp.Attributes().Get("gpu_uuid")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu_uuid-val", gpuUUIDAttrVal.Str())
+					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
+					assert.True(t, ok)
+					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuLinkIDAttrVal, ok := dp.Attributes().Get("gpu.link.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 11, gpuLinkIDAttrVal.Int())
 				case "gpu.page_retirement.count":
 					assert.False(t, validatedMetrics["gpu.page_retirement.count"], "Found a duplicate in the metrics slice: gpu.page_retirement.count")
 					validatedMetrics["gpu.page_retirement.count"] = true
@@ -667,6 +825,12 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuPipeAttrVal, ok := dp.Attributes().Get("gpu.pipe")
 					assert.True(t, ok)
 					assert.Equal(t, "fp64", gpuPipeAttrVal.Str())
+					gpuMigInstanceIDAttrVal, ok := dp.Attributes().Get("gpu.mig.instance.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 19, gpuMigInstanceIDAttrVal.Int())
+					gpuMigProfileAttrVal, ok := dp.Attributes().Get("gpu.mig.profile")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu.mig.profile-val", gpuMigProfileAttrVal.Str())
 				case "gpu.power.limit":
 					assert.False(t, validatedMetrics["gpu.power.limit"], "Found a duplicate in the metrics slice: gpu.power.limit")
 					validatedMetrics["gpu.power.limit"] = true
@@ -685,6 +849,35 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
 					assert.True(t, ok)
 					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+				case "gpu.process.memory.usage":
+					assert.False(t, validatedMetrics["gpu.process.memory.usage"], "Found a duplicate in the metrics slice: gpu.process.memory.usage")
+					validatedMetrics["gpu.process.memory.usage"] = true
+					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
+					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
+					assert.Equal(t, "Device memory that one process has. Only from NVML, and for the 64 largest on each GPU.", mi.Description())
+					assert.Equal(t, "By", mi.Unit())
+					assert.False(t, mi.Sum().IsMonotonic())
+					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())
+					dp := mi.Sum().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeInt, dp.ValueType())
+					assert.Equal(t, int64(1), dp.IntValue())
+					gpuUUIDAttrVal, ok := dp.Attributes().Get("gpu_uuid")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu_uuid-val", gpuUUIDAttrVal.Str())
+					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
+					assert.True(t, ok)
+					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					processPidAttrVal, ok := dp.Attributes().Get("process.pid")
+					assert.True(t, ok)
+					assert.EqualValues(t, 11, processPidAttrVal.Int())
+					gpuMigInstanceIDAttrVal, ok := dp.Attributes().Get("gpu.mig.instance.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 19, gpuMigInstanceIDAttrVal.Int())
+					gpuMigProfileAttrVal, ok := dp.Attributes().Get("gpu.mig.profile")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu.mig.profile-val", gpuMigProfileAttrVal.Str())
 				case "gpu.row_remap.count":
 					assert.False(t, validatedMetrics["gpu.row_remap.count"], "Found a duplicate in the metrics slice: gpu.row_remap.count")
 					validatedMetrics["gpu.row_remap.count"] = true
@@ -748,6 +941,69 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
 					assert.True(t, ok)
 					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+				case "gpu.sampled.memory.usage":
+					assert.False(t, validatedMetrics["gpu.sampled.memory.usage"], "Found a duplicate in the metrics slice: gpu.sampled.memory.usage")
+					validatedMetrics["gpu.sampled.memory.usage"] = true
+					assert.Equal(t, pmetric.MetricTypeGauge, mi.Type())
+					assert.Equal(t, 1, mi.Gauge().DataPoints().Len())
+					assert.Equal(t, "Device memory in use, over the fast samples of one interval. Only with fast_sampling_interval.", mi.Description())
+					assert.Equal(t, "By", mi.Unit())
+					dp := mi.Gauge().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeDouble, dp.ValueType())
+					assert.InDelta(t, float64(1), dp.DoubleValue(), 0.01)
+					gpuUUIDAttrVal, ok := dp.Attributes().Get("gpu_uuid")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu_uuid-val", gpuUUIDAttrVal.Str())
+					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
+					assert.True(t, ok)
+					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuStatisticAttrVal, ok := dp.Attributes().Get("gpu.statistic")
+					assert.True(t, ok)
+					assert.Equal(t, "min", gpuStatisticAttrVal.Str())
+				case "gpu.sampled.power":
+					assert.False(t, validatedMetrics["gpu.sampled.power"], "Found a duplicate in the metrics slice: gpu.sampled.power")
+					validatedMetrics["gpu.sampled.power"] = true
+					assert.Equal(t, pmetric.MetricTypeGauge, mi.Type())
+					assert.Equal(t, 1, mi.Gauge().DataPoints().Len())
+					assert.Equal(t, "Power that the board drew, over the fast samples of one interval. Only with fast_sampling_interval.", mi.Description())
+					assert.Equal(t, "W", mi.Unit())
+					dp := mi.Gauge().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeDouble, dp.ValueType())
+					assert.InDelta(t, float64(1), dp.DoubleValue(), 0.01)
+					gpuUUIDAttrVal, ok := dp.Attributes().Get("gpu_uuid")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu_uuid-val", gpuUUIDAttrVal.Str())
+					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
+					assert.True(t, ok)
+					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuStatisticAttrVal, ok := dp.Attributes().Get("gpu.statistic")
+					assert.True(t, ok)
+					assert.Equal(t, "min", gpuStatisticAttrVal.Str())
+				case "gpu.sampled.utilization":
+					assert.False(t, validatedMetrics["gpu.sampled.utilization"], "Found a duplicate in the metrics slice: gpu.sampled.utilization")
+					validatedMetrics["gpu.sampled.utilization"] = true
+					assert.Equal(t, pmetric.MetricTypeGauge, mi.Type())
+					assert.Equal(t, 1, mi.Gauge().DataPoints().Len())
+					assert.Equal(t, "Share of time for which the GPU was busy, over the fast samples of one interval. Only with fast_sampling_interval.", mi.Description())
+					assert.Equal(t, "1", mi.Unit())
+					dp := mi.Gauge().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeDouble, dp.ValueType())
+					assert.InDelta(t, float64(1), dp.DoubleValue(), 0.01)
+					gpuUUIDAttrVal, ok := dp.Attributes().Get("gpu_uuid")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu_uuid-val", gpuUUIDAttrVal.Str())
+					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
+					assert.True(t, ok)
+					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuStatisticAttrVal, ok := dp.Attributes().Get("gpu.statistic")
+					assert.True(t, ok)
+					assert.Equal(t, "min", gpuStatisticAttrVal.Str())
 				case "gpu.sm.occupancy":
 					assert.False(t, validatedMetrics["gpu.sm.occupancy"], "Found a duplicate in the metrics slice: gpu.sm.occupancy")
 					validatedMetrics["gpu.sm.occupancy"] = true
@@ -766,6 +1022,12 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
 					assert.True(t, ok)
 					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuMigInstanceIDAttrVal, ok := dp.Attributes().Get("gpu.mig.instance.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 19, gpuMigInstanceIDAttrVal.Int())
+					gpuMigProfileAttrVal, ok := dp.Attributes().Get("gpu.mig.profile")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu.mig.profile-val", gpuMigProfileAttrVal.Str())
 				case "gpu.sm.utilization":
 					assert.False(t, validatedMetrics["gpu.sm.utilization"], "Found a duplicate in the metrics slice: gpu.sm.utilization")
 					validatedMetrics["gpu.sm.utilization"] = true
@@ -784,6 +1046,12 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
 					assert.True(t, ok)
 					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuMigInstanceIDAttrVal, ok := dp.Attributes().Get("gpu.mig.instance.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 19, gpuMigInstanceIDAttrVal.Int())
+					gpuMigProfileAttrVal, ok := dp.Attributes().Get("gpu.mig.profile")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu.mig.profile-val", gpuMigProfileAttrVal.Str())
 				case "gpu.source.up":
 					assert.False(t, validatedMetrics["gpu.source.up"], "Found a duplicate in the metrics slice: gpu.source.up")
 					validatedMetrics["gpu.source.up"] = true
@@ -828,6 +1096,119 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuXidCodeAttrVal, ok := dp.Attributes().Get("gpu.xid.code")
 					assert.True(t, ok)
 					assert.EqualValues(t, 12, gpuXidCodeAttrVal.Int())
+				case "gpu.switch.link.count":
+					assert.False(t, validatedMetrics["gpu.switch.link.count"], "Found a duplicate in the metrics slice: gpu.switch.link.count")
+					validatedMetrics["gpu.switch.link.count"] = true
+					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
+					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
+					assert.Equal(t, "An NVSwitch's links in each state.", mi.Description())
+					assert.Equal(t, "{link}", mi.Unit())
+					assert.False(t, mi.Sum().IsMonotonic())
+					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())
+					dp := mi.Sum().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeInt, dp.ValueType())
+					assert.Equal(t, int64(1), dp.IntValue())
+					gpuSwitchIDAttrVal, ok := dp.Attributes().Get("gpu.switch.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 13, gpuSwitchIDAttrVal.Int())
+					gpuNvlinkStateAttrVal, ok := dp.Attributes().Get("gpu.nvlink.state")
+					assert.True(t, ok)
+					assert.Equal(t, "up", gpuNvlinkStateAttrVal.Str())
+				case "gpu.switch.link.errors":
+					assert.False(t, validatedMetrics["gpu.switch.link.errors"], "Found a duplicate in the metrics slice: gpu.switch.link.errors")
+					validatedMetrics["gpu.switch.link.errors"] = true
+					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
+					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
+					assert.Equal(t, "Errors on one link of an NVSwitch.", mi.Description())
+					assert.Equal(t, "{error}", mi.Unit())
+					assert.True(t, mi.Sum().IsMonotonic())
+					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())
+					dp := mi.Sum().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeInt, dp.ValueType())
+					assert.Equal(t, int64(1), dp.IntValue())
+					gpuSwitchIDAttrVal, ok := dp.Attributes().Get("gpu.switch.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 13, gpuSwitchIDAttrVal.Int())
+					gpuLinkIDAttrVal, ok := dp.Attributes().Get("gpu.link.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 11, gpuLinkIDAttrVal.Int())
+					switchErrorTypeAttrVal, ok := dp.Attributes().Get("error.type")
+					assert.True(t, ok)
+					assert.Equal(t, "replay", switchErrorTypeAttrVal.Str())
+				case "gpu.switch.link.up":
+					assert.False(t, validatedMetrics["gpu.switch.link.up"], "Found a duplicate in the metrics slice: gpu.switch.link.up")
+					validatedMetrics["gpu.switch.link.up"] = true
+					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
+					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
+					assert.Equal(t, "1 if the NVSwitch's link is up, and 0 if it is down.", mi.Description())
+					assert.Equal(t, "1", mi.Unit())
+					assert.False(t, mi.Sum().IsMonotonic())
+					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())
+					dp := mi.Sum().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeInt, dp.ValueType())
+					assert.Equal(t, int64(1), dp.IntValue())
+					gpuSwitchIDAttrVal, ok := dp.Attributes().Get("gpu.switch.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 13, gpuSwitchIDAttrVal.Int())
+					gpuLinkIDAttrVal, ok := dp.Attributes().Get("gpu.link.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 11, gpuLinkIDAttrVal.Int())
+				case "gpu.switch.reset_required":
+					assert.False(t, validatedMetrics["gpu.switch.reset_required"], "Found a duplicate in the metrics slice: gpu.switch.reset_required")
+					validatedMetrics["gpu.switch.reset_required"] = true
+					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
+					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
+					assert.Equal(t, "1 if the NVSwitch needs a reset, else 0.", mi.Description())
+					assert.Equal(t, "1", mi.Unit())
+					assert.False(t, mi.Sum().IsMonotonic())
+					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())
+					dp := mi.Sum().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeInt, dp.ValueType())
+					assert.Equal(t, int64(1), dp.IntValue())
+					gpuSwitchIDAttrVal, ok := dp.Attributes().Get("gpu.switch.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 13, gpuSwitchIDAttrVal.Int())
+				case "gpu.switch.temperature":
+					assert.False(t, validatedMetrics["gpu.switch.temperature"], "Found a duplicate in the metrics slice: gpu.switch.temperature")
+					validatedMetrics["gpu.switch.temperature"] = true
+					assert.Equal(t, pmetric.MetricTypeGauge, mi.Type())
+					assert.Equal(t, 1, mi.Gauge().DataPoints().Len())
+					assert.Equal(t, "Temperature of an NVSwitch.", mi.Description())
+					assert.Equal(t, "Cel", mi.Unit())
+					dp := mi.Gauge().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeDouble, dp.ValueType())
+					assert.InDelta(t, float64(1), dp.DoubleValue(), 0.01)
+					gpuSwitchIDAttrVal, ok := dp.Attributes().Get("gpu.switch.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 13, gpuSwitchIDAttrVal.Int())
+				case "gpu.switch.temperature.limit":
+					assert.False(t, validatedMetrics["gpu.switch.temperature.limit"], "Found a duplicate in the metrics slice: gpu.switch.temperature.limit")
+					validatedMetrics["gpu.switch.temperature.limit"] = true
+					assert.Equal(t, pmetric.MetricTypeGauge, mi.Type())
+					assert.Equal(t, 1, mi.Gauge().DataPoints().Len())
+					assert.Equal(t, "Temperature at which an NVSwitch protects itself.", mi.Description())
+					assert.Equal(t, "Cel", mi.Unit())
+					dp := mi.Gauge().DataPoints().At(0)
+					assert.Equal(t, start, dp.StartTimestamp())
+					assert.Equal(t, ts, dp.Timestamp())
+					assert.Equal(t, pmetric.NumberDataPointValueTypeDouble, dp.ValueType())
+					assert.InDelta(t, float64(1), dp.DoubleValue(), 0.01)
+					gpuSwitchIDAttrVal, ok := dp.Attributes().Get("gpu.switch.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 13, gpuSwitchIDAttrVal.Int())
+					hwLimitTypeAttrVal, ok := dp.Attributes().Get("hw.limit_type")
+					assert.True(t, ok)
+					assert.Equal(t, "high.degraded", hwLimitTypeAttrVal.Str())
 				case "gpu.tensor.utilization":
 					assert.False(t, validatedMetrics["gpu.tensor.utilization"], "Found a duplicate in the metrics slice: gpu.tensor.utilization")
 					validatedMetrics["gpu.tensor.utilization"] = true
@@ -846,6 +1227,12 @@ func TestMetricsBuilder(t *testing.T) {
 					gpuIndexAttrVal, ok := dp.Attributes().Get("gpu.index")
 					assert.True(t, ok)
 					assert.EqualValues(t, 9, gpuIndexAttrVal.Int())
+					gpuMigInstanceIDAttrVal, ok := dp.Attributes().Get("gpu.mig.instance.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 19, gpuMigInstanceIDAttrVal.Int())
+					gpuMigProfileAttrVal, ok := dp.Attributes().Get("gpu.mig.profile")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu.mig.profile-val", gpuMigProfileAttrVal.Str())
 				case "gpu.throttle.status":
 					assert.False(t, validatedMetrics["gpu.throttle.status"], "Found a duplicate in the metrics slice: gpu.throttle.status")
 					validatedMetrics["gpu.throttle.status"] = true
@@ -996,6 +1383,12 @@ func TestMetricsBuilder(t *testing.T) {
 					hwTypeAttrVal, ok := dp.Attributes().Get("hw.type")
 					assert.True(t, ok)
 					assert.Equal(t, "gpu", hwTypeAttrVal.Str())
+					gpuMigInstanceIDAttrVal, ok := dp.Attributes().Get("gpu.mig.instance.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 19, gpuMigInstanceIDAttrVal.Int())
+					gpuMigProfileAttrVal, ok := dp.Attributes().Get("gpu.mig.profile")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu.mig.profile-val", gpuMigProfileAttrVal.Str())
 				case "hw.gpu.memory.usage":
 					assert.False(t, validatedMetrics["hw.gpu.memory.usage"], "Found a duplicate in the metrics slice: hw.gpu.memory.usage")
 					validatedMetrics["hw.gpu.memory.usage"] = true
@@ -1022,6 +1415,12 @@ func TestMetricsBuilder(t *testing.T) {
 					hwTypeAttrVal, ok := dp.Attributes().Get("hw.type")
 					assert.True(t, ok)
 					assert.Equal(t, "gpu", hwTypeAttrVal.Str())
+					gpuMigInstanceIDAttrVal, ok := dp.Attributes().Get("gpu.mig.instance.id")
+					assert.True(t, ok)
+					assert.EqualValues(t, 19, gpuMigInstanceIDAttrVal.Int())
+					gpuMigProfileAttrVal, ok := dp.Attributes().Get("gpu.mig.profile")
+					assert.True(t, ok)
+					assert.Equal(t, "gpu.mig.profile-val", gpuMigProfileAttrVal.Str())
 				case "hw.gpu.utilization":
 					assert.False(t, validatedMetrics["hw.gpu.utilization"], "Found a duplicate in the metrics slice: hw.gpu.utilization")
 					validatedMetrics["hw.gpu.utilization"] = true

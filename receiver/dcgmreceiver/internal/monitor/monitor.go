@@ -3,7 +3,9 @@
 package monitor
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -53,6 +55,8 @@ type Options struct {
 	DisabledRules []health.Reason
 	BootID        string
 	BootTime      time.Time
+	// Wants is false of a GPU that is to have no events and no verdict.
+	Wants func(gpu.Device) bool
 	// DiscardEvents is for a receiver that is in no logs pipeline.
 	DiscardEvents bool
 	// OnFault is told of each fault that is reported, and how many occurrences it stands for.
@@ -70,6 +74,8 @@ type Monitor struct {
 	mu        sync.Mutex
 	state     State
 	holdUntil time.Time
+	// source is where the last readings came from.
+	source gpu.Source
 }
 
 // New returns a monitor that goes on from a stored state, or from the zero one.
@@ -81,6 +87,11 @@ func New(state State, options Options, now time.Time) *Monitor {
 		state.XIDCounts, state.CountedFrom = map[string]*XIDCount{}, now
 	}
 	state.BootID, state.Health.Disabled = options.BootID, options.DisabledRules
+	for _, g := range slices.Clone(state.Health.GPUs) {
+		if !options.Wants(g.Device) {
+			state.Health.Ignore(g.Device)
+		}
+	}
 	m := &Monitor{
 		options: options, state: state, holdUntil: now.Add(backlogQuiet),
 		Pending: make(chan struct{}, 1), Dirty: make(chan struct{}, 1),
@@ -133,15 +144,19 @@ func (m *Monitor) KernelEntry(entry kernellog.Entry, now time.Time) {
 	signal(m.Dirty)
 }
 
-// DCGMBatch takes a stretch of DCGM's cache, which may repeat what it has had.
-func (m *Monitor) DCGMBatch(batch gpu.XIDBatch, now time.Time) {
+// XIDBatch takes a stretch of a source's cache, which may repeat what it has had.
+func (m *Monitor) XIDBatch(source gpu.Source, batch gpu.XIDBatch, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if batch.Overrun {
-		m.post(Event{Loss: &Loss{ID: now.Format(time.RFC3339Nano), Source: string(gpu.SourceDCGM), Count: dcgm.MaxXIDs, Time: now}})
+		loss := Loss{ID: now.Format(time.RFC3339Nano), Source: string(source), Count: 1, Time: now}
+		if source == gpu.SourceDCGM {
+			loss.Count = dcgm.MaxXIDs
+		}
+		m.post(Event{Loss: &loss})
 	}
 	for _, f := range m.state.DCGM.Take(batch, now) {
-		m.state.Health.Learn(f.Device, true)
+		m.state.Health.Learn(f.Device, m.options.Wants(f.Device))
 		m.fault(f, now.Sub(f.Time) > oldXID, now)
 		signal(m.Dirty)
 	}
@@ -149,7 +164,9 @@ func (m *Monitor) DCGMBatch(batch gpu.XIDBatch, now time.Time) {
 
 func (m *Monitor) fault(f gpu.Fault, old bool, now time.Time) {
 	if f.Kind != gpu.KindSXID {
-		f.Device = m.state.Health.Identify(f.Device)
+		if f.Device = m.state.Health.Identify(f.Device); !m.options.Wants(f.Device) {
+			return
+		}
 	}
 	f.Verified = f.Verified && !m.state.Merger.Doubts(f)
 	if f.Verified {
@@ -182,11 +199,14 @@ func (m *Monitor) weighIn(old bool, now time.Time) {
 
 func (m *Monitor) judge(now time.Time) {
 	for _, change := range m.state.Health.Judge(now) {
+		if !m.options.Wants(change.Device) {
+			continue
+		}
 		// A loss that only the samples show has had no event of its own.
 		if v := change.Verdict; change.Previous != health.Failed && v.Sampled && (v.Reason == health.ReasonLost || v.Reason == health.ReasonMissing) {
 			m.post(Event{Fault: &faultstream.Record{Count: 1, Fault: gpu.Fault{
 				ID: change.Device.UUID + change.Time.Format(time.RFC3339Nano), Kind: gpu.KindOffBus,
-				Time: change.Time, Source: gpu.SourceDCGM, Device: change.Device, Verified: true,
+				Time: change.Time, Source: cmp.Or(m.source, gpu.SourceDCGM), Device: change.Device, Verified: true,
 			}}})
 		}
 		m.post(Event{Change: &change})
@@ -248,7 +268,8 @@ type Status struct {
 
 // Observation is the outcome of one attempt to read the GPUs.
 type Observation struct {
-	// Readings is empty if the source is down.
+	Source gpu.Source
+	// Readings is empty if the source is down. It has the GPUs that are not wanted too.
 	Readings []gpu.Reading
 	// DriverHung is set if it was the driver that did not answer.
 	DriverHung bool
@@ -259,10 +280,16 @@ func (m *Monitor) Observe(o Observation, now time.Time) []Status {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state.Health.FollowClock(now)
+	m.source = o.Source
+	for _, reading := range o.Readings {
+		if !m.options.Wants(reading.Device) {
+			m.state.Health.Ignore(reading.Device)
+		}
+	}
 	if o.DriverHung {
 		m.state.Health.ObserveHang(now)
 	} else if len(o.Readings) > 0 {
-		m.state.Health.Observe(now, o.Readings)
+		m.state.Health.Observe(now, slices.DeleteFunc(slices.Clone(o.Readings), func(r gpu.Reading) bool { return !m.options.Wants(r.Device) }))
 	}
 	if !now.Before(m.holdUntil) {
 		m.judge(now)
@@ -271,6 +298,9 @@ func (m *Monitor) Observe(o Observation, now time.Time) []Status {
 
 	var statuses []Status
 	for _, g := range m.state.Health.Reported() {
+		if !m.options.Wants(g.Device) {
+			continue
+		}
 		status := Status{Device: g.Device, Verdict: g.Verdict, CountedFrom: m.state.CountedFrom}
 		if count := m.xidCount(g.Device.UUID); count.Begun {
 			status.XIDs = maps.Clone(count.ByCategory)

@@ -9,6 +9,8 @@ all_set:
       enabled: true
     gpu.engine.utilization:
       enabled: true
+    gpu.fabric.health:
+      enabled: true
     gpu.fabric.status:
       enabled: true
     gpu.info:
@@ -26,6 +28,12 @@ all_set:
     gpu.nvlink.io:
       enabled: true
     gpu.nvlink.link.count:
+      enabled: true
+    gpu.nvlink.link.errors:
+      enabled: true
+    gpu.nvlink.link.io:
+      enabled: true
+    gpu.nvlink.link.up:
       enabled: true
     gpu.page_retirement.count:
       enabled: true
@@ -45,11 +53,19 @@ all_set:
       enabled: true
     gpu.power.limit:
       enabled: true
+    gpu.process.memory.usage:
+      enabled: true
     gpu.row_remap.count:
       enabled: true
     gpu.row_remap.failed:
       enabled: true
     gpu.row_remap.pending:
+      enabled: true
+    gpu.sampled.memory.usage:
+      enabled: true
+    gpu.sampled.power:
+      enabled: true
+    gpu.sampled.utilization:
       enabled: true
     gpu.sm.occupancy:
       enabled: true
@@ -58,6 +74,18 @@ all_set:
     gpu.source.up:
       enabled: true
     gpu.status.since:
+      enabled: true
+    gpu.switch.link.count:
+      enabled: true
+    gpu.switch.link.errors:
+      enabled: true
+    gpu.switch.link.up:
+      enabled: true
+    gpu.switch.reset_required:
+      enabled: true
+    gpu.switch.temperature:
+      enabled: true
+    gpu.switch.temperature.limit:
       enabled: true
     gpu.tensor.utilization:
       enabled: true
@@ -95,6 +123,8 @@ none_set:
       enabled: false
     gpu.engine.utilization:
       enabled: false
+    gpu.fabric.health:
+      enabled: false
     gpu.fabric.status:
       enabled: false
     gpu.info:
@@ -112,6 +142,12 @@ none_set:
     gpu.nvlink.io:
       enabled: false
     gpu.nvlink.link.count:
+      enabled: false
+    gpu.nvlink.link.errors:
+      enabled: false
+    gpu.nvlink.link.io:
+      enabled: false
+    gpu.nvlink.link.up:
       enabled: false
     gpu.page_retirement.count:
       enabled: false
@@ -131,11 +167,19 @@ none_set:
       enabled: false
     gpu.power.limit:
       enabled: false
+    gpu.process.memory.usage:
+      enabled: false
     gpu.row_remap.count:
       enabled: false
     gpu.row_remap.failed:
       enabled: false
     gpu.row_remap.pending:
+      enabled: false
+    gpu.sampled.memory.usage:
+      enabled: false
+    gpu.sampled.power:
+      enabled: false
+    gpu.sampled.utilization:
       enabled: false
     gpu.sm.occupancy:
       enabled: false
@@ -144,6 +188,18 @@ none_set:
     gpu.source.up:
       enabled: false
     gpu.status.since:
+      enabled: false
+    gpu.switch.link.count:
+      enabled: false
+    gpu.switch.link.errors:
+      enabled: false
+    gpu.switch.link.up:
+      enabled: false
+    gpu.switch.reset_required:
+      enabled: false
+    gpu.switch.temperature:
+      enabled: false
+    gpu.switch.temperature.limit:
       enabled: false
     gpu.tensor.utilization:
       enabled: false

@@ -1,0 +1,120 @@
+package dcgmreceiver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/metadata"
+	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/monitor"
+	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/profiling"
+)
+
+// ownNeeds is only what the health rules need, if our own metrics go nowhere.
+func (r *dcgmReceiver) ownNeeds() gpu.Request {
+	needs := fieldTable(metadata.MetricsConfig{}, false, nil).request()
+	if r.nextMetrics != nil && r.config.otel() {
+		needs = r.table.request()
+		needs.SpreadInterval, needs.Processes = r.config.FastSamplingInterval, r.config.Metrics.GpuProcessMemoryUsage.Enabled
+	}
+	return needs.With(gpu.Request{Interval: r.config.CollectionInterval, Fields: profiling.Fields})
+}
+
+func (r *dcgmReceiver) request() gpu.Request {
+	request := r.needs.With(r.dropIn.request())
+	request.Unprofiled = slices.Concat(r.profiling.Unprofiled(), r.excluded)
+	// Until the GPUs are known, none can be named as one to leave alone.
+	if choosy := r.profiling.OnlyWithWork || len(r.config.Devices.Include)+len(r.config.Devices.Exclude) > 0; choosy && !r.surveyed {
+		request.Fields = slices.DeleteFunc(request.Fields, gpu.Field.IsProfiling)
+	}
+	return request
+}
+
+func (r *dcgmReceiver) collect(ctx context.Context) {
+	before := r.source.name()
+	snapshot, err := r.source.read(ctx, r.request())
+	if ctx.Err() != nil {
+		return
+	}
+	name := r.source.name()
+	if name != before {
+		r.status.Forget(strings.ToUpper(string(before)))
+		r.settings.Logger.Info("DCGM is not installed, so the GPUs are read through NVML")
+	}
+	r.telemetry.DcgmInvalidSamples.Add(ctx, int64(r.table.dropInvalid(snapshot)))
+	// Only an engine in another process can be frozen or cut off by itself. Any other hang is the driver's.
+	observation := monitor.Observation{Source: name, Readings: snapshot.GPUs, DriverHung: r.config.Endpoint == "" && errors.Is(err, gpu.ErrHung)}
+	now := time.Now()
+	if err == nil {
+		err = silence(name, snapshot.GPUs)
+		r.review(&snapshot, now)
+	}
+	r.status.Set(strings.ToUpper(string(name)), err)
+	r.sourceUp.Store(new(err == nil))
+
+	statuses := r.monitor.Observe(observation, now)
+	r.markInventoried()
+	if r.nextMetrics == nil {
+		return
+	}
+	metrics := pmetric.NewMetrics()
+	if r.config.otel() {
+		metrics = r.metrics.write(now, snapshot, statuses, map[gpu.Source]*bool{name: r.sourceUp.Load(), gpu.SourceKernelLog: r.kernelLogUp.Load()})
+	}
+	r.dropIn.write(now, snapshot, metrics)
+	points := metrics.DataPointCount()
+	ctx = r.obsreport.StartMetricsOp(ctx)
+	err = r.nextMetrics.ConsumeMetrics(ctx, metrics)
+	r.obsreport.EndMetricsOp(ctx, metadata.Type.String(), points, err)
+	if err != nil {
+		r.status.Warn("The pipeline has refused metrics, which are not sent again; otelcol_receiver_refused_metric_points counts them: " + err.Error())
+	}
+}
+
+// review takes out of a snapshot the GPUs that are excluded and the profiling that is stuck, and says what it lacks.
+func (r *dcgmReceiver) review(snapshot *gpu.Snapshot, now time.Time) {
+	for _, shortfall := range snapshot.Shortfalls {
+		r.status.Warn(shortfall)
+	}
+	if unmatched := r.config.Devices.unmatched(snapshot.GPUs); len(unmatched) > 0 {
+		r.status.Warn(fmt.Sprintf("This node has no GPU %v, which devices names.", unmatched))
+	}
+	if r.needs.Processes && r.source.name() != gpu.SourceNVML {
+		r.status.Warn("gpu.process.memory.usage is left out; it needs source: nvml.")
+	}
+	var wanted []gpu.Reading
+	r.excluded, r.surveyed = nil, true
+	for _, reading := range snapshot.GPUs {
+		if r.config.Devices.wants(reading.Device) {
+			wanted = append(wanted, reading)
+		} else {
+			r.excluded = append(r.excluded, reading.Device.UUID)
+		}
+	}
+	snapshot.GPUs = wanted
+	for _, device := range r.profiling.Observe(now, wanted) {
+		r.status.Warn(fmt.Sprintf("The profiling of %v is paused, or stuck at 0 although it is busy. It is left out, and watched again until it recovers.", device))
+	}
+}
+
+// silence explains a source that answers, and yet has nothing to say of any GPU.
+func silence(source gpu.Source, readings []gpu.Reading) error {
+	switch {
+	case slices.ContainsFunc(readings, func(r gpu.Reading) bool { return r.Condition == gpu.Answering && len(r.Samples) > 0 }):
+		return nil
+	case slices.ContainsFunc(readings, func(r gpu.Reading) bool { return r.Condition == gpu.Stalled }):
+		return errors.New("its samples have stopped, as they do when the driver hangs; see whether nvidia-smi answers")
+	case source == gpu.SourceNVML:
+		return errors.New("no GPU gives it values; see what nvidia-smi says")
+	default:
+		return errors.New("it serves no values for any GPU, as it does after an XID 119 on one of them. " +
+			"Restart nv-hostengine, or this collector if the engine is embedded. DCGM reads that XID again from the kernel's " +
+			"buffer when it starts, so reboot the node if a restart does not help")
+	}
+}
