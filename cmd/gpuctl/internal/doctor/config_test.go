@@ -1,0 +1,64 @@
+package doctor
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/rdma/rdmatest"
+)
+
+const configs = "../../../../configs/"
+
+func TestNoConfigMeansTheShippedAgents(t *testing.T) {
+	t.Setenv("DCGM_ENDPOINT", "localhost:5555")
+	t.Setenv("GPU_CLUSTER", "east")
+	t.Setenv("GPU_JOB_MAPPING_DIR", "/run/jobs")
+	assumed, err := LoadConfig(t.Context(), nil)
+	require.NoError(t, err)
+	agent, err := LoadConfig(t.Context(), []string{configs + "agent.yaml", configs + "overlays/applications.yaml"})
+	require.NoError(t, err)
+	assert.Equal(t, agent, assumed)
+	assert.Equal(t, []string{"localhost:5555", "east", "/run/jobs"}, []string{agent.dcgm.Endpoint, agent.job.Cluster, agent.job.MappingDir.Path})
+	assert.False(t, agent.dcgm.Metrics.GpuSmUtilization.Enabled, "profiling is left alone")
+}
+
+func TestABadConfigIsNamed(t *testing.T) {
+	for uri, want := range map[string]string{
+		configs + "overlays/applications.yaml":         "has no dcgm receiver",
+		configs + "none.yaml":                          "no such file",
+		"yaml:receivers: {dcgm/a: {endpoint: 5555x}}":  `receivers::dcgm/a: endpoint: "5555x" is not host:port`,
+		"yaml:receivers: {dcgm: , rdma: {exlude: []}}": "exlude",
+	} {
+		_, err := LoadConfig(t.Context(), []string{uri})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestTheDriverCheckTellsCausesApart(t *testing.T) {
+	root := t.TempDir()
+	check := func() string { return findings(Report{Checks: readDriver(root).check("")}, "driver") }
+	assert.Contains(t, check(), "fail: There is no NVIDIA GPU")
+	for address, c := range map[string]struct{ class, driver string }{
+		"0000:18:00.0": {"0x030200", "nouveau"}, "0000:28:00.0": {"0x030200", ""}, "0000:38:00.0": {"0x030000", "vfio-pci"}, "0000:48:00.0": {"0x068000", ""},
+	} {
+		dir := filepath.Join(root, "sys/bus/pci/devices", address)
+		rdmatest.Write(t, dir, files{"vendor": "0x10de", "class": c.class})
+		if c.driver != "" {
+			require.NoError(t, os.Symlink("../../drivers/"+c.driver, dir+"/driver"))
+		}
+	}
+	assert.Regexp(t, `^fail: The NVIDIA driver is not loaded.*\nwarn: The GPU at 0000:18:00.0 is held by nouveau.*$`, check())
+	rdmatest.Write(t, root, files{"proc/driver/nvidia/version": "NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.120  Fri Sep 13 10:10:01 UTC 2024"})
+	assert.Regexp(t, `^ok: The kernel module is 550.120.\nwarn: .*\nfail: The driver has not taken the GPU at 0000:28:00.0.*$`, check())
+}
+
+func TestAJobsNameCannotSteerTheTerminal(t *testing.T) {
+	var text strings.Builder
+	require.NoError(t, Report{Result: OK, Node: "n", Cluster: "c", GPUs: []GPU{{State: "ok", UUID: "GPU-1", Model: "H100", JobID: "a\x1b[2J\nb"}}}.Print(&text))
+	assert.Equal(t, "Node n, in cluster c\n\n\nGPU 0  ok        GPU-1  H100  job a [2J b\n\nResult: ok\n", text.String())
+}

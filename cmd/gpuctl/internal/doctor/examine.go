@@ -1,0 +1,205 @@
+// Package doctor checks a node by running the agent's own components for a moment, and listening to them.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/component/componenttest"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+	"go.opentelemetry.io/collector/processor"
+	"go.opentelemetry.io/collector/receiver"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/rdma"
+	"github.com/otelcolgpu/otelcol-gpu/processor/gpujobprocessor"
+	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver"
+	"github.com/otelcolgpu/otelcol-gpu/receiver/rdmareceiver"
+)
+
+const (
+	// DefaultTimeout leaves time for the components to give up on a call, and to say so.
+	DefaultTimeout = 6 * time.Second
+
+	interval = 500 * time.Millisecond
+	// settle is how long after the first collection the cached XIDs and the kernel's backlog have been judged.
+	settle = 1400 * time.Millisecond
+	// farewell is how long the components get to let go of the engine.
+	farewell = 250 * time.Millisecond
+)
+
+// answer is the result of work that may never finish. It is nil until it has.
+type answer[T any] = atomic.Pointer[T]
+
+// exam is one run. Whatever touches the node has a goroutine of its own, so nothing that hangs holds up the report.
+type exam struct {
+	config  Config
+	timeout time.Duration
+	// running counts the components that have not shut down.
+	running sync.WaitGroup
+
+	gpus, nics, jobs *witness
+	// joiner is gpu_job, once it has started.
+	joiner answer[processor.Metrics]
+
+	driver    answer[driverFacts]
+	kernelLog answer[Check]
+	slurm     answer[slurmFacts]
+	nicCount  answer[int]
+	// second is asked for when the source is known to be up or down.
+	second    answer[secondOpinion]
+	askSecond sync.Once
+}
+
+// Examine takes about two seconds, and little more than timeout whatever hangs.
+func Examine(ctx context.Context, config Config, timeout time.Duration) (Report, error) {
+	// An embedded engine would write to the log of the node's own.
+	const engineLog = "__DCGM_DBG_FILE"
+	if dir, err := os.MkdirTemp("", "gpuctl-doctor"); err == nil {
+		defer os.RemoveAll(dir)
+		if os.Getenv(engineLog) == "" {
+			_ = os.Setenv(engineLog, filepath.Join(dir, "dcgm.log")) // it fails only for a bad name
+		}
+	}
+	e := &exam{config: config, timeout: timeout, gpus: newWitness(), nics: newWitness(), jobs: newWitness()}
+	running, stop := context.WithTimeout(ctx, timeout)
+	defer stop()
+	e.start(running)
+	e.await(running)
+	report := e.report()
+
+	stop()
+	stopped := make(chan struct{})
+	go func() {
+		e.running.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(farewell):
+	}
+	return report, ctx.Err()
+}
+
+func (e *exam) start(ctx context.Context) {
+	go func() { e.driver.Store(new(readDriver(e.config.dcgm.RootPath))) }()
+	e.running.Go(func() {
+		config := *e.config.dcgm
+		if info, err := os.Stat(config.KernelLog.Path); err == nil && config.KernelLog.Enabled && info.Mode().Type() == fs.ModeNamedPipe {
+			config.KernelLog.Enabled = false
+			e.kernelLog.Store(&Check{"kernel_log", Skip, config.KernelLog.Path + " is a FIFO. To read it would take records from the agent, so the verdicts are without them."})
+		}
+		runReceiver(ctx, dcgmreceiver.NewFactory(), &config, e.gpus, e.join)
+	})
+	if config := e.config.rdma; config != nil {
+		go func() {
+			devices, _ := rdma.Sysfs{Root: config.RootPath}.Devices() // the receiver reports the error
+			count := 0
+			for _, d := range devices {
+				if !d.Virtual {
+					count++
+				}
+			}
+			e.nicCount.Store(&count)
+		}()
+		e.running.Go(func() { runReceiver(ctx, rdmareceiver.NewFactory(), config, e.nics, e.nics.takeMetrics) })
+	}
+	if config := e.config.job; config != nil {
+		go func() { e.slurm.Store(new(askSlurm(ctx, config))) }()
+		e.running.Go(func() {
+			factory := gpujobprocessor.NewFactory()
+			next, _ := consumer.NewMetrics(e.gpus.takeMetrics) // it fails only for nil
+			joiner, err := factory.CreateMetrics(ctx, processor.Settings{ID: freshID(factory), TelemetrySettings: e.jobs.settings}, config, next)
+			if e.jobs.cannotStart(err); err == nil {
+				run(ctx, e.jobs, joiner, func() { e.joiner.Store(&joiner) })
+			}
+		})
+	}
+}
+
+// join goes round gpu_job while that is starting, so that a stuck scheduler hides no GPU.
+func (e *exam) join(ctx context.Context, metrics pmetric.Metrics) error {
+	if joiner := e.joiner.Load(); joiner != nil {
+		return (*joiner).ConsumeMetrics(ctx, metrics)
+	}
+	return e.gpus.takeMetrics(ctx, metrics)
+}
+
+// freshID keeps a component from finding the state that another run in this process left in memory.
+func freshID(factory component.Factory) component.ID {
+	return component.NewIDWithName(factory.Type(), uuid.NewString())
+}
+
+func runReceiver(ctx context.Context, factory receiver.Factory, config component.Config, w *witness, takeMetrics consumer.ConsumeMetricsFunc) {
+	settings := receiver.Settings{ID: freshID(factory), TelemetrySettings: w.settings}
+	metrics, _ := consumer.NewMetrics(takeMetrics) // these fail only for nil
+	logs, _ := consumer.NewLogs(w.takeLogs)
+	// The two signals share one instance, which either of them starts and stops.
+	_, logsErr := factory.CreateLogs(ctx, settings, config, logs)
+	shared, err := factory.CreateMetrics(ctx, settings, config, metrics)
+	if err = errors.Join(logsErr, err); err != nil {
+		w.cannotStart(err)
+		return
+	}
+	run(ctx, w, shared, func() {})
+}
+
+func run(ctx context.Context, w *witness, c component.Component, started func()) {
+	err := c.Start(ctx, componenttest.NewNopHost())
+	if w.cannotStart(err); err == nil {
+		started()
+		<-ctx.Done()
+	}
+	_ = c.Shutdown(context.WithoutCancel(ctx)) // the report has been made
+}
+
+// await returns when there is nothing more to learn, or no more time.
+func (e *exam) await(ctx context.Context) {
+	var first time.Time
+	for ticks := time.Tick(50 * time.Millisecond); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		gpus := e.gpus.testify()
+		source, up := gpus.source()
+		// What seems to hang may be an embedded engine that is slow to start.
+		if source == "" || strings.Contains(gpus.sourceFailure(), gpu.ErrHung.Error()) {
+			continue
+		}
+		e.askSecond.Do(func() { go func() { e.second.Store(new(askSecondOpinion(ctx, e.config.dcgm, source, up))) }() })
+		if first.IsZero() {
+			first = gpus.collected
+		}
+		if gpus.collected.Sub(first) >= settle && e.second.Load() != nil && e.driver.Load() != nil && e.nicsKnown() && e.jobsKnown(gpus) {
+			return
+		}
+	}
+}
+
+func (e *exam) nicsKnown() bool {
+	count := e.nicCount.Load()
+	return e.config.rdma == nil || count != nil && (*count == 0 || len(e.nics.testify().points) > 0)
+}
+
+// jobsKnown holds when each GPU's job is known, or there is a reason why not.
+func (e *exam) jobsKnown(gpus testimony) bool {
+	jobs := e.jobs.testify()
+	if e.config.job == nil || len(jobs.down) > 0 {
+		return true
+	}
+	joined := len(gpus.points) == 0 || gpus.points.Last().Attrs[gpu.KeyNode] != ""
+	unknown := len(gpus.points.Where(gpu.MetricInfo, gpu.KeyJobID, gpu.JobUnknown)) > 0
+	return e.joiner.Load() != nil && e.slurm.Load() != nil && joined && (!unknown || len(jobs.warnings) > 0)
+}

@@ -1,0 +1,106 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strings"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatatest"
+	"github.com/otelcolgpu/otelcol-gpu/internal/scheduler/slurm"
+	"github.com/otelcolgpu/otelcol-gpu/processor/gpujobprocessor"
+)
+
+// slurmFacts are what gpu_job knows of Slurm and does not publish.
+type slurmFacts struct {
+	used bool
+	// cgroups are by job id. A job that only the prolog's file tells of has none.
+	cgroups map[string]string
+}
+
+func askSlurm(ctx context.Context, config *gpujobprocessor.Config) slurmFacts {
+	c := config.Slurm
+	options := slurm.Options{
+		RootPath: config.RootPath, ConfigDir: c.ConfigDir, PrologDir: c.PrologDir,
+		Node: c.Node, Scontrol: c.Scontrol.Path, NoScontrol: !c.Scontrol.Enabled,
+	}
+	facts := slurmFacts{used: c.Enabled == "true", cgroups: map[string]string{}}
+	if !facts.used && c.Enabled != "false" && config.MappingDir.Path == "" {
+		_, facts.used = slurm.Detect(options)
+	}
+	if facts.used {
+		answer, _ := slurm.New(options).List(ctx) // gpu_job reports the error
+		for _, h := range answer.Holdings {
+			facts.cgroups[h.Job.ID] = strings.Join(h.Job.Cgroups, " ")
+		}
+	}
+	return facts
+}
+
+func (e *exam) checkSchedulers(gpus testimony) []Check {
+	const name = "scheduler"
+	config := e.config.job
+	if config == nil {
+		return []Check{{name, Skip, "The config has no gpu_job processor."}}
+	}
+	checks := e.jobs.testify().problems(name)
+	if !e.jobsKnown(gpus) {
+		return append(checks, Check{name, Fail, fmt.Sprintf("The GPUs' jobs are not known after %v. Check that the kubelet, "+
+			"the API server, or the file system of Slurm's or the mapping's files answers.", e.timeout)})
+	}
+	var used []string
+	if path := config.MappingDir.Path; path != "" {
+		used = append(used, "the mapping directory "+path)
+	}
+	if facts := e.slurm.Load(); facts != nil && facts.used {
+		used = append(used, "Slurm")
+	}
+	if gpus.points.Last().Resource["k8s.node.name"] != "" {
+		used = append(used, "the kubelet at "+config.Kubernetes.PodResourcesSocket)
+	}
+	if len(used) > 0 && len(e.jobs.testify().down) == 0 {
+		checks = append([]Check{{name, OK, "Jobs come from " + strings.Join(used, " and ") + "."}}, checks...)
+	}
+	return checks
+}
+
+// holder takes a point of gpu.job.info.
+func (e *exam) holder(point pdatatest.Item) Holder {
+	a := point.Attrs
+	h := Holder{
+		JobID: a[gpu.KeyJobID], Instance: a[gpu.KeyMIGInstance], Scheduler: a[ownership.KeyScheduler],
+		Verified: a["job.verified"] == "true", Details: maps.Clone(a),
+	}
+	for _, key := range []string{gpu.KeyCluster, gpu.KeyNode, gpu.KeyUUID, gpu.KeyIndex, gpu.KeyJobID, gpu.KeyMIGInstance, ownership.KeyScheduler, "job.verified"} {
+		delete(h.Details, key)
+	}
+	switch h.Scheduler {
+	case "mapping_dir":
+		file := strings.TrimSuffix(a[gpu.KeyIndex]+"."+h.Instance, ".")
+		h.Evidence = "the file " + filepath.Join(e.config.job.MappingDir.Path, file) + " names it"
+	case "kubernetes":
+		h.Evidence = fmt.Sprintf("the kubelet lists container %s of pod %s/%s", a[ownership.KeyContainer], a[ownership.KeyNamespace], a[ownership.KeyPod])
+		if uid := a[ownership.KeyPodUID]; uid != "" {
+			h.Evidence += ", which the API server knows as " + uid
+		}
+		if !h.Verified {
+			h.Evidence += "; its GPU or its tenant rests on pod metadata that a tenant can edit"
+		}
+	case "slurm":
+		h.Evidence = "Slurm runs it here"
+		if facts := e.slurm.Load(); facts != nil && facts.cgroups[h.JobID] != "" {
+			h.Evidence += " in the cgroup " + facts.cgroups[h.JobID]
+		}
+		if h.Verified {
+			h.Evidence += ", and scontrol or the prolog's file gives it this GPU"
+		} else {
+			h.Evidence += ", and only its own environment claims this GPU"
+		}
+	default:
+		h.Evidence = "something holds this GPU and cannot be named; see the scheduler check"
+	}
+	return h
+}
