@@ -33,8 +33,8 @@ func fleetCommand() *cobra.Command {
 	var o fleetOptions
 	cmd := &cobra.Command{
 		Use:   "fleet --endpoint URL [flags]",
-		Short: "Send the metrics of many nodes over OTLP, as their agents would",
-		Long: "Send the metrics of many nodes over OTLP/HTTP, as their agents would, with jobs that\n" +
+		Short: "Send many nodes' OTLP, as their agents would",
+		Long: "Send many nodes' metrics and events over OTLP/HTTP, as their agents would, with jobs that\n" +
 			"come and go, and planted faults. $" + tokenVariable + " is a bearer token, if one is needed.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), cmd.ErrOrStderr()) },
@@ -51,6 +51,7 @@ func fleetCommand() *cobra.Command {
 	flags.DurationVar(&o.plan.Interval, "interval", 15*time.Second, "the agents' collection interval")
 	flags.Float64Var(&o.sender.Speed, "speed", 1, "simulated seconds in a real one; 0 is as fast as the endpoint takes them")
 	flags.IntVar(&o.sender.Connections, "connections", 4, "requests that may be under way at once")
+	flags.BoolVar(&o.sender.Events, "events", true, "send events as well as metrics")
 	flags.StringVar(&o.truth, "truth", "", "`file` to write the planted faults to, as lines of JSON")
 	return cmd
 }
@@ -65,11 +66,11 @@ func (o *fleetOptions) validate() error {
 	}
 	base, err := url.Parse(o.endpoint)
 	if err == nil && (base.Scheme == "http" || base.Scheme == "https") && base.Host != "" {
-		base.Path = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/v1/metrics") + "/v1/metrics"
-		o.sender.URL = base.String()
+		base.Path = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/v1/metrics")
+		o.sender.Endpoint = base
 	}
 	o.sender.Token = strings.TrimSpace(os.Getenv(tokenVariable))
-	check(o.sender.URL != "", "--endpoint must be the URL of an OTLP/HTTP receiver, such as http://localhost:4318")
+	check(o.sender.Endpoint != nil, "--endpoint must be the URL of an OTLP/HTTP receiver, such as http://localhost:4318")
 	check(!strings.ContainsAny(o.sender.Token, "\r\n"), "$"+tokenVariable+" must be one line")
 	check(o.mix.Nodes >= 1 && o.mix.Nodes <= maxNodes, fmt.Sprintf("--nodes must be from 1 to %d", maxNodes))
 	check(o.mix.MaxJobNodes >= 1 && o.mix.MaxJobNodes <= maxNodes, fmt.Sprintf("--max-job-nodes must be from 1 to %d", maxNodes))
@@ -106,7 +107,7 @@ func (o *fleetOptions) run(ctx context.Context, log io.Writer) error {
 
 	f := fleet.New(o.plan)
 	sent, err := o.sender.Send(ctx, f)
-	fmt.Fprintf(log, "gpusim: sent %d points in %d requests, at most %v late\n", sent.Points, sent.Requests, sent.Behind.Round(time.Millisecond))
+	fmt.Fprintf(log, "gpusim: sent %d points in %d reports, at most %v late\n", sent.Points, sent.Reports, sent.Behind.Round(time.Millisecond))
 	encoder := json.NewEncoder(truth)
 	for _, t := range f.Truth() {
 		if failed := encoder.Encode(t); failed != nil {

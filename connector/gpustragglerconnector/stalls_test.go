@@ -47,9 +47,9 @@ func TestAStallFromStartToEnd(t *testing.T) {
 	events := r.events()
 
 	require.Equal(t, []string{"started", "ended"}, events.Attr("gpu.job.stall.state"))
-	assert.Subset(t, events[0].Attrs, pdatatest.Attrs{"cluster": "lab", "job_id": "train", "node": "node-0001", "gpu.job.stall.cause": "silent"})
+	assert.Subset(t, events[0].Attrs, pdatatest.Attrs{"cluster": "lab", "job_id": "train", "node": "sim-0001", "gpu.job.stall.cause": "silent"})
 	assert.Equal(t, "ERROR", events[0].Severity)
-	assert.Regexp(t, `^Job "train" \(16 GPUs\) has done no work for 5m.*: tensor activity fell from \d+% to 0%, .*, utilization is 100%\. First suspect: node-0001 went silent`, events[0].Body)
+	assert.Regexp(t, `^Job "train" \(16 GPUs\) has done no work for 5m.*: tensor activity fell from \d+% to 0%, .*, utilization is 100%\. First suspect: sim-0001 went silent`, events[0].Body)
 	assert.Equal(t, "released", events[1].Attrs["gpu.job.stall.end_reason"])
 	assert.InDelta(t, 16*8.0/60, number(t, events[1], "gpu.job.stall.lost_gpu_hours"), 0.25)
 
@@ -73,7 +73,7 @@ func TestSuspectsAreRanked(t *testing.T) {
 		got = append(got, s.Kind+" "+s.Node)
 	}
 	assert.Equal(t, []string{
-		"gpu_fault node-0004", "gpu_fault node-0003", "silent node-0002", "rdma_port node-0001", "odd_rank node-0005", "silent node-0000",
+		"gpu_fault sim-0004", "gpu_fault sim-0003", "silent sim-0002", "rdma_port sim-0001", "odd_rank sim-0005", "silent sim-0000",
 	}, got)
 }
 
@@ -88,7 +88,7 @@ func TestAJobThatGoesOnHasRecovered(t *testing.T) {
 	})
 	events := r.events()
 	require.Equal(t, []string{"", "recovered"}, events.Attr("gpu.job.stall.end_reason"))
-	assert.Contains(t, events[0].Body, "First suspect: GPU 0 on node-0000 draws", "the writer")
+	assert.Contains(t, events[0].Body, "First suspect: GPU 0 on sim-0000 draws", "the writer")
 }
 
 func TestACheckpointThatMovesDataIsNoStall(t *testing.T) {
@@ -108,5 +108,5 @@ func TestMostNodesMayDie(t *testing.T) {
 	for _, s := range suspects(t, stalls(r.events()).Last()) {
 		nodes = append(nodes, s.Node)
 	}
-	assert.ElementsMatch(t, []string{"node-0000", "node-0001", "node-0003"}, nodes)
+	assert.ElementsMatch(t, []string{"sim-0000", "sim-0001", "sim-0003"}, nodes)
 }

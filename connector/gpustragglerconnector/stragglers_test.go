@@ -40,11 +40,11 @@ func TestAnEpisodeFromStartToEnd(t *testing.T) {
 	require.Equal(t, []string{"started", "ended"}, events.Attr("gpu.straggler.state"))
 	started, ended := events[0], events[1]
 	assert.Subset(t, started.Attrs, pdatatest.Attrs{
-		"cluster": "lab", "node": "node-0001", "gpu_uuid": truth.UUID, "gpu.index": "3", "job_id": "train", "job.run.id": "train-0",
+		"cluster": "lab", "node": "sim-0001", "gpu_uuid": truth.UUID, "gpu.index": "3", "job_id": "train", "job.run.id": "train-0",
 		"hw.model": "NVIDIA H100 80GB HBM3", "gpu.straggler.cause": "clock", "gpu.job.gpu_count": "16", "gpu.straggler.job_count": "1",
 	})
 	assert.Equal(t, []string{"WARN", "INFO"}, []string{started.Severity, ended.Severity})
-	assert.Regexp(t, `^GPU 3 on node-0001 straggles in job "train": it never boosts .* MHz against their .* GPU-hours an hour\. Check whether`, started.Body)
+	assert.Regexp(t, `^GPU 3 on sim-0001 straggles in job "train": it never boosts .* MHz against their .* GPU-hours an hour\. Check whether`, started.Body)
 	assert.WithinRange(t, started.Time, truth.From, truth.From.Add(window))
 	assert.WithinRange(t, ended.Time, truth.To, truth.To.Add(window+minute))
 	assert.Equal(t, "recovered", ended.Attrs["gpu.straggler.end_reason"])
@@ -231,7 +231,7 @@ func TestTheLossesOfASlowNodeAddUpToTheJobs(t *testing.T) {
 		want += truth.LostGPUHours
 	}
 	ended := r.events().Where("gpu.straggler", "gpu.straggler.state", "ended")
-	require.Equal(t, slices.Repeat([]string{"node-0001"}, 8), ended.Attr("node"))
+	require.Equal(t, slices.Repeat([]string{"sim-0001"}, 8), ended.Attr("node"))
 	for _, e := range ended {
 		got += number(t, e, "gpu.straggler.lost_gpu_hours")
 	}

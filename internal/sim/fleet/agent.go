@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/plog"
 )
 
 // agent is the collector on a node: the dcgm and rdma receivers, and the gpu_job processor.
@@ -17,8 +18,7 @@ type agent struct {
 	// retiring is the previous owner's counters, which have had their final values.
 	retiring []point
 	// last is the previous collection, to end the series that stop.
-	last     []point
-	lastLost [GPUsPerNode]bool
+	last []point
 	// rendered is for Fleet.Recycle: the GPUs' report, and the ports'.
 	rendered [2]rendering
 }
@@ -45,6 +45,7 @@ type collection struct {
 	arrives time.Duration
 	points  []point
 	kept    *rendering
+	events  *plog.Logs
 }
 
 // uptime is how long the nodes have been up when a plan starts.
@@ -63,12 +64,14 @@ func (m *machine) collect(underWay []collection, plan *Plan, now time.Duration) 
 	}
 	zero := plan.Start.Add(m.Skew)
 	stamp, boot := pcommon.NewTimestampFromTime(zero.Add(at)), pcommon.NewTimestampFromTime(zero.Add(-uptime))
+	events := journal{node: m, plan: plan, at: stamp.AsTime()}
+	gpus := m.collectGPUs(&events, now, zero, boot)
 	return append(underWay,
-		collection{m, stamp, arrives, m.collectGPUs(plan, now, zero, stamp, boot), &a.rendered[0]},
-		collection{m, stamp, arrives, m.collectPorts(zero, boot), &a.rendered[1]})
+		collection{m, stamp, arrives, gpus, &a.rendered[0], events.logs},
+		collection{m, stamp, arrives, m.collectPorts(zero, boot), &a.rendered[1], nil})
 }
 
-func (m *machine) collectGPUs(plan *Plan, now time.Duration, zero time.Time, stamp, boot pcommon.Timestamp) []point {
+func (m *machine) collectGPUs(events *journal, now time.Duration, zero time.Time, boot pcommon.Timestamp) []point {
 	a := &m.agent
 	points := append(make([]point, 0, len(a.last)+len(a.retiring)), a.retiring...)
 	a.retiring = nil
@@ -83,8 +86,9 @@ func (m *machine) collectGPUs(plan *Plan, now time.Duration, zero time.Time, sta
 				})
 			}
 			m.gpus[i].totals = totals{}
+			events.handOver(&m.gpus[i], a.owner, m.run)
 		}
-		a.owner, a.since = m.run, stamp-pcommon.Timestamp(time.Millisecond)
+		a.owner, a.since = m.run, pcommon.NewTimestampFromTime(events.at.Add(-time.Millisecond))
 	}
 
 	first, changed := len(points), handOver
@@ -103,12 +107,14 @@ func (m *machine) collectGPUs(plan *Plan, now time.Duration, zero time.Time, sta
 			}
 			points = append(points, p)
 		}
-		changed = d.judge(now) || d.lost != a.lastLost[i] || changed
-		a.lastLost[i] = d.lost
+		if previous := d.verdict; d.judge(now) {
+			changed = true
+			events.verdict(d, previous)
+		}
 		m.counters(d, put)
 		m.describe(d, zero, put)
 		if !d.lost {
-			m.gauges(d, d.read(a.offset.Seconds(), 0.9*plan.Interval.Seconds(), m.dice), put)
+			m.gauges(d, d.read(a.offset.Seconds(), 0.9*events.plan.Interval.Seconds(), m.dice), put)
 		}
 	}
 	current := points[first:]

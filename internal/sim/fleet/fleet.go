@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 )
 
@@ -21,12 +22,14 @@ type Fleet struct {
 	truth ledger
 }
 
-// Report is one OTLP request of one node.
+// Report is what one receiver of a node has collected.
 type Report struct {
 	Node int
 	// Arrives counts from the plan's start.
 	Arrives time.Duration
 	Metrics pmetric.Metrics
+	// Events is nil if there are none.
+	Events *plog.Logs
 }
 
 // machine is a node as it runs.
@@ -76,7 +79,7 @@ func (f *Fleet) Reports() iter.Seq[Report] {
 			arrived := 0
 			for ; arrived < len(underWay) && underWay[arrived].arrives < now+f.plan.Interval; arrived++ {
 				c := &underWay[arrived]
-				if !yield(Report{c.node.index, c.arrives, c.render(&f.plan, f.Recycle)}) {
+				if !yield(Report{c.node.index, c.arrives, c.render(&f.plan, f.Recycle), c.events}) {
 					return
 				}
 			}

@@ -1,5 +1,5 @@
 // Package fleet simulates many GPU nodes and the jobs that span them, and gives
-// the metrics that their agents would send, with the truth about what was planted.
+// the metrics and events that their agents would send, with the truth about what was planted.
 //
 // It models chips, cooling and synchronous training. It knows nothing of the rules
 // that anybody applies to its output.
@@ -118,8 +118,8 @@ var (
 	Stalling = []Kind{DeadNode, LinkDown, HungRank, StuckKernel, LostGPU}
 )
 
-// NodeName is the name of the node with this index in the plan.
-func NodeName(node int) string { return fmt.Sprintf("node-%04d", node) }
+// NodeName is the name of the node with this index in the plan. It is unlike a real node's, which a gateway might drain.
+func NodeName(node int) string { return fmt.Sprintf("sim-%04d", node) }
 
 // UUID is the UUID of a node's GPU.
 func UUID(node, gpu int) string { return fmt.Sprintf("GPU-f%07x-1111-2222-3333-%012x", node, gpu) }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/node"
-	"github.com/otelcolgpu/otelcol-gpu/internal/sim"
 )
 
 // rendering is a collection as pdata, with a data point for each of its points.
@@ -116,19 +115,13 @@ func (m *machine) label(attributes pcommon.Map, plan *Plan, p identity) {
 	case info:
 		attributes.PutStr("hw.model", m.gpus[p.index].name)
 		attributes.PutStr("hw.serial_number", strconv.Itoa(1650000000000+m.index*GPUsPerNode+p.index))
-		attributes.PutStr(gpu.KeyPCIAddress, fmt.Sprintf("0000:%02x:00.0", sim.Bus(p.index)))
+		attributes.PutStr(gpu.KeyPCIAddress, pciAddress(p.index))
 		attributes.PutInt(gpu.KeyMinor, int64(p.index))
 	case portInfo:
 		attributes.PutStr("rdma.node_guid", fmt.Sprintf("a088:c203:%04x:%04x", m.index, p.index))
 	case sinceLost:
 		attributes.PutInt("gpu.xid.code", 79)
 	case jobInfo:
-		team := strconv.Itoa(p.owner.Nodes[0] % 5)
-		attributes.PutStr("job.run.id", p.owner.ID+"-0")
-		attributes.PutBool("job.verified", true)
-		attributes.PutStr("job.name", "job-"+p.owner.ID)
-		attributes.PutStr("slurm.job.id", p.owner.ID)
-		attributes.PutStr("tenant", "team-"+team)
-		attributes.PutStr("user.name", "user-"+team)
+		p.owner.putDetails(attributes)
 	}
 }

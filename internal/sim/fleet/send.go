@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 )
 
@@ -20,8 +22,10 @@ const patience = 30 * time.Second
 
 // Sender sends a fleet's reports over OTLP/HTTP, as gzipped protobuf.
 type Sender struct {
-	// URL is that of the metrics, with its /v1/metrics.
-	URL string
+	// Endpoint is the base URL, without /v1/metrics.
+	Endpoint *url.URL
+	// Events is whether to send those too.
+	Events bool
 	// Token is a bearer token, if any.
 	Token string
 	// Speed is how many simulated seconds pass in a real one. At 0 nothing waits.
@@ -32,7 +36,7 @@ type Sender struct {
 
 // Sent is what an endpoint has accepted.
 type Sent struct {
-	Requests, Points int64
+	Reports, Points int64
 	// Behind is the longest that a report was sent after it was due.
 	Behind time.Duration
 }
@@ -49,20 +53,20 @@ func (s Sender) Send(ctx context.Context, f *Fleet) (Sent, error) {
 	}
 	defer client.CloseIdleConnections()
 
-	var requests, points atomic.Int64
+	var reports, points atomic.Int64
 	var workers sync.WaitGroup
-	lanes := make([]chan pmetric.Metrics, s.Connections)
+	lanes := make([]chan Report, s.Connections)
 	for i := range lanes {
-		lanes[i] = make(chan pmetric.Metrics, 2)
+		lanes[i] = make(chan Report, 2)
 		workers.Go(func() {
 			zipper, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is a valid one
-			for metrics := range lanes[i] {
-				if err := s.post(sending, client, zipper, metrics); err != nil {
+			for report := range lanes[i] {
+				if err := s.send(sending, client, zipper, report); err != nil {
 					fail(err)
 					continue
 				}
-				requests.Add(1)
-				points.Add(int64(metrics.DataPointCount()))
+				reports.Add(1)
+				points.Add(int64(report.Metrics.DataPointCount()))
 			}
 		})
 	}
@@ -80,35 +84,46 @@ func (s Sender) Send(ctx context.Context, f *Fleet) (Sent, error) {
 		if sending.Err() != nil {
 			break
 		}
-		lanes[report.Node%len(lanes)] <- report.Metrics
+		lanes[report.Node%len(lanes)] <- report
 	}
 	for _, lane := range lanes {
 		close(lane)
 	}
 	workers.Wait()
-	sent := Sent{requests.Load(), points.Load(), behind}
+	sent := Sent{reports.Load(), points.Load(), behind}
 	if ctx.Err() != nil {
 		return sent, nil
 	}
 	return sent, context.Cause(sending)
 }
 
-func (s Sender) post(ctx context.Context, client *http.Client, zipper *gzip.Writer, metrics pmetric.Metrics) error {
-	// An export request has the same encoding as its metrics.
-	encoded, err := new(pmetric.ProtoMarshaler).MarshalMetrics(metrics)
-	if err != nil {
+func (s Sender) send(ctx context.Context, client *http.Client, zipper *gzip.Writer, report Report) error {
+	// An export request has the same encoding as its data.
+	post := func(path string, encoded []byte) error {
+		var body bytes.Buffer
+		zipper.Reset(&body)
+		_, _ = zipper.Write(encoded) // it writes to memory
+		_ = zipper.Close()
+		_, err := backoff.Retry(ctx, func() (struct{}, error) {
+			return struct{}{}, s.try(ctx, client, s.Endpoint.JoinPath(path), body.Bytes())
+		}, backoff.WithMaxElapsedTime(patience))
 		return err
 	}
-	var body bytes.Buffer
-	zipper.Reset(&body)
-	_, _ = zipper.Write(encoded) // it writes to memory
-	_ = zipper.Close()
-	_, err = backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, s.try(ctx, client, body.Bytes()) }, backoff.WithMaxElapsedTime(patience))
-	return err
+	encoded, err := new(pmetric.ProtoMarshaler).MarshalMetrics(report.Metrics)
+	if err == nil {
+		err = post("v1/metrics", encoded)
+	}
+	if err != nil || !s.Events || report.Events == nil {
+		return err
+	}
+	if encoded, err = new(plog.ProtoMarshaler).MarshalLogs(*report.Events); err != nil {
+		return err
+	}
+	return post("v1/logs", encoded)
 }
 
-func (s Sender) try(ctx context.Context, client *http.Client, body []byte) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.URL, bytes.NewReader(body))
+func (s Sender) try(ctx context.Context, client *http.Client, to *url.URL, body []byte) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.String(), bytes.NewReader(body))
 	if err != nil {
 		return backoff.Permanent(err)
 	}
@@ -132,6 +147,8 @@ func (s Sender) try(ctx context.Context, client *http.Client, body []byte) error
 		return err
 	case http.StatusUnauthorized, http.StatusForbidden:
 		err = fmt.Errorf("%w; check the bearer token", err)
+	case http.StatusNotFound:
+		err = fmt.Errorf("%w; check that the receiver is in a pipeline of that signal", err)
 	}
 	return backoff.Permanent(err)
 }

@@ -89,7 +89,7 @@ var (
 	bootTime    = integers("gpu.node.boot_time", "s", gauge, ofNode).with()
 
 	info     = integers("gpu.info", "1", upDown, ofGPU).with("hw.driver_version", "580.95.05", "hw.firmware_version", "96.00.99.00.01")
-	jobInfo  = (&metric{jobScope, "gpu.job.info", "1", upDown, true, ofGPU}).with("job.scheduler", "slurm")
+	jobInfo  = (&metric{jobScope, "gpu.job.info", "1", upDown, true, ofGPU}).with()
 	jobShare = (&metric{jobScope, "gpu.job.share", "1", gauge, false, ofGPU}).with()
 
 	statusOK       = hwStatus.with("hw.state", "ok")
