@@ -123,6 +123,15 @@ func oneJob(seed uint64, nodes int, duration time.Duration, patterns ...fleet.Pa
 	}
 }
 
+// lighter has a third of the points, for tests that need no more.
+func lighter(plan fleet.Plan) fleet.Plan {
+	plan.Interval = 30 * time.Second
+	for i := range plan.Nodes {
+		plan.Nodes[i].NoRDMA = true
+	}
+	return plan
+}
+
 func from(t time.Duration) fleet.Span { return fleet.Span{From: t, To: 1000 * time.Hour} }
 
 func stragglers(events pdatatest.Items) pdatatest.Items {

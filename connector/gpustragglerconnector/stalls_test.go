@@ -28,6 +28,9 @@ func TestTheCulpritAmong512GPUsIsNamedFirst(t *testing.T) {
 			plan := stalled(64, kind)
 			plan.Interval, plan.Duration, plan.Jobs[0].Span = minute, 13*minute, from(0)
 			plan.Faults[0].Span = from(7 * minute)
+			for i := range 60 {
+				plan.Nodes[i].NoRDMA = true
+			}
 			// Decoys: an agent that died while the job went on, a late node, and a wrong clock.
 			plan.Nodes[2].AgentDown, plan.Nodes[3].Delay, plan.Nodes[4].Skew = from(2*minute), minute, 1000*time.Hour
 			r := newRig(t, options{config: "stall_after: 3m", metrics: consumertest.NewNop()})
@@ -80,11 +83,11 @@ func TestSuspectsAreRanked(t *testing.T) {
 func TestAJobThatGoesOnHasRecovered(t *testing.T) {
 	r := newRig(t, options{config: "stall_after: 2m"})
 	// With no traffic to be seen, a long checkpoint passes for a stall.
-	r.playEdited(oneJob(3, 1, 26*minute, fleet.LongCheckpoints), func(_ fleet.Report, name string, point pmetric.NumberDataPoint) bool {
+	r.playEdited(lighter(oneJob(3, 1, 26*minute, fleet.LongCheckpoints)), func(_ fleet.Report, name string, point pmetric.NumberDataPoint) bool {
 		if name == "hw.gpu.utilization" {
 			point.SetDoubleValue(1)
 		}
-		return name != "gpu.pcie.io" && name != "hw.network.io"
+		return name != "gpu.pcie.io"
 	})
 	events := r.events()
 	require.Equal(t, []string{"", "recovered"}, events.Attr("gpu.job.stall.end_reason"))
@@ -92,10 +95,12 @@ func TestAJobThatGoesOnHasRecovered(t *testing.T) {
 }
 
 func TestACheckpointThatMovesDataIsNoStall(t *testing.T) {
-	for _, unseen := range []string{"gpu.pcie.io", "hw.network.io"} {
+	for seen, node := range map[string]fleet.Node{"PCIe": {NoRDMA: true}, "RDMA": {NoProfiling: true}} {
+		plan := lighter(oneJob(3, 1, 26*minute, fleet.LongCheckpoints))
+		plan.Nodes[0] = node
 		r := newRig(t, options{config: "stall_after: 2m"})
-		r.playEdited(oneJob(3, 1, 26*minute, fleet.LongCheckpoints), func(_ fleet.Report, name string, _ pmetric.NumberDataPoint) bool { return name != unseen })
-		assert.Empty(t, r.events(), "without %s", unseen)
+		r.play(plan)
+		assert.Empty(t, r.events(), "with only %s to be seen", seen)
 	}
 }
 

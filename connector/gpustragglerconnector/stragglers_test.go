@@ -17,7 +17,7 @@ import (
 
 // slowed is a job on two nodes, in which GPU 3 of the second has a fault from the start.
 func slowed(kind fleet.Kind) fleet.Plan {
-	plan := oneJob(7, 2, 6*minute)
+	plan := lighter(oneJob(7, 2, 6*minute))
 	plan.Faults = []fleet.Fault{{Kind: kind, Node: 1, GPU: 3, Span: from(0), Severity: 0.8}}
 	return plan
 }
@@ -81,6 +81,7 @@ func TestItWorksWithWhateverIsPresent(t *testing.T) {
 		"throttle status":          {fleet.Cooling, []string{"gpu.throttle.status", "gpu.sm.utilization"}, "thermal"},
 		"temperature and clock":    {fleet.Cooling, []string{"hw.temperature", "gpu.clock.frequency"}, "thermal"},
 		"power and its limit":      {fleet.PowerLimit, []string{"hw.power", "gpu.power.limit"}, "power"},
+		"a cap and its power":      {fleet.PowerLimit, []string{"hw.power", "gpu.throttle.time", "gpu.clock.frequency"}, "power"},
 		"the brake's status":       {fleet.PowerBrake, []string{"gpu.throttle.status"}, "power"},
 		"clock":                    {fleet.LockedClock, []string{"gpu.clock.frequency"}, "clock"},
 		"clock and power":          {fleet.LockedClock, []string{"gpu.clock.frequency", "hw.power"}, "clock"},
@@ -95,7 +96,9 @@ func TestItWorksWithWhateverIsPresent(t *testing.T) {
 			plan.Duration, plan.Jobs[0].Span.To = 9*minute, 9*minute
 			plan.Nodes, plan.Jobs[0].Nodes, plan.Faults[0].Node = plan.Nodes[:1], []int{0}, 0
 			r := newRig(t, options{})
-			r.playEdited(plan, func(_ fleet.Report, name string, _ pmetric.NumberDataPoint) bool { return slices.Contains(c.only, name) })
+			r.playEdited(plan, func(_ fleet.Report, name string, _ pmetric.NumberDataPoint) bool {
+				return slices.Contains(c.only, name)
+			})
 			if c.cause == "" {
 				assert.Empty(t, r.events())
 			} else {
@@ -123,7 +126,9 @@ func TestWhoIsInAJob(t *testing.T) {
 		}
 	}
 	everywhere := func(jobID string) edit {
-		return func(_ fleet.Report, _ string, point pmetric.NumberDataPoint) { point.Attributes().PutStr("job_id", jobID) }
+		return func(_ fleet.Report, _ string, point pmetric.NumberDataPoint) {
+			point.Attributes().PutStr("job_id", jobID)
+		}
 	}
 	for name, c := range map[string]struct {
 		edit edit
@@ -220,7 +225,7 @@ func TestAGPUThatStragglesInSeveralJobs(t *testing.T) {
 }
 
 func TestTheLossesOfASlowNodeAddUpToTheJobs(t *testing.T) {
-	plan := oneJob(7, 2, 21*minute)
+	plan := lighter(oneJob(7, 2, 21*minute))
 	plan.Jobs[0].Span.To = 20 * minute
 	for g := range 8 {
 		plan.Faults = append(plan.Faults, fleet.Fault{Kind: fleet.PowerLimit, Node: 1, GPU: g, Span: from(0), Severity: 0.9})

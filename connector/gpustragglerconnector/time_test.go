@@ -38,12 +38,12 @@ func TestAWrongClockBlindsNobody(t *testing.T) {
 		"the straggler in the past":     {1, -20 * year, from(0)},
 		"a clock that leaps":            {0, year, from(2 * minute)},
 		"a clock that is put right":     {1, year, fleet.Span{To: 2 * minute}},
-		"one report from another year":  {1, year, fleet.Span{From: 2 * minute, To: 2*minute + 15*time.Second}},
-		"one report from years ago":     {1, -year, fleet.Span{From: 2 * minute, To: 2*minute + 15*time.Second}},
+		"one report from another year":  {1, year, fleet.Span{From: 2 * minute, To: 2*minute + 30*time.Second}},
+		"one report from years ago":     {1, -year, fleet.Span{From: 2 * minute, To: 2*minute + 30*time.Second}},
 		"a clock that is set back some": {1, 2 * minute, fleet.Span{To: 2 * minute}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			plan := oneJob(7, 3, 9*minute)
+			plan := lighter(oneJob(7, 3, 9*minute))
 			plan.Faults = []fleet.Fault{{Kind: fleet.LockedClock, Node: 1, GPU: 3, Span: from(4 * minute), Severity: 0.8}}
 			r := newRig(t, options{})
 			r.playEdited(plan, func(report fleet.Report, _ string, point pmetric.NumberDataPoint) bool {
@@ -64,7 +64,7 @@ func TestAWrongClockBlindsNobody(t *testing.T) {
 }
 
 func TestABacklogDisturbsNoEpisode(t *testing.T) {
-	plan := oneJob(7, 3, 22*minute)
+	plan := lighter(oneJob(7, 3, 22*minute))
 	plan.Faults = []fleet.Fault{{Kind: fleet.LockedClock, Node: 1, GPU: 3, Span: from(0), Severity: 0.8}}
 	plan.Nodes[0].Queued = fleet.Span{From: 2 * minute, To: 20 * minute}
 	r := newRig(t, options{})
@@ -86,7 +86,7 @@ func TestStateExpiresAndIsBounded(t *testing.T) {
 		plan := slowed(fleet.LockedClock)
 		plan.Nodes = append(plan.Nodes, fleet.Node{AgentDown: fleet.Span{To: 5 * minute}})
 		r.play(plan)
-		metadatatest.AssertEqualGpuStragglerRefusedReports(t, telemetry, []metricdata.DataPoint[int64]{{Value: 4 * 8}}, metricdatatest.IgnoreTimestamp())
+		metadatatest.AssertEqualGpuStragglerRefusedReports(t, telemetry, []metricdata.DataPoint[int64]{{Value: 2 * 8}}, metricdatatest.IgnoreTimestamp())
 
 		time.Sleep(19 * minute)
 		tracked(16)
@@ -126,7 +126,7 @@ func TestNodesReportAtOnce(t *testing.T) {
 	for report := range fleet.New(slowed(fleet.LockedClock)).Reports() {
 		if report.Arrives > round {
 			senders.Wait()
-			round += 15 * time.Second
+			round += 30 * time.Second
 		}
 		senders.Go(func() { r.send(report.Metrics) })
 	}

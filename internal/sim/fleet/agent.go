@@ -66,9 +66,11 @@ func (m *machine) collect(underWay []collection, plan *Plan, now time.Duration) 
 	stamp, boot := pcommon.NewTimestampFromTime(zero.Add(at)), pcommon.NewTimestampFromTime(zero.Add(-uptime))
 	events := journal{node: m, plan: plan, at: stamp.AsTime()}
 	gpus := m.collectGPUs(&events, now, zero, boot)
-	return append(underWay,
-		collection{m, stamp, arrives, gpus, &a.rendered[0], events.logs},
-		collection{m, stamp, arrives, m.collectPorts(zero, boot), &a.rendered[1], nil})
+	underWay = append(underWay, collection{m, stamp, arrives, gpus, &a.rendered[0], events.logs})
+	if m.NoRDMA {
+		return underWay
+	}
+	return append(underWay, collection{m, stamp, arrives, m.collectPorts(zero, boot), &a.rendered[1], nil})
 }
 
 func (m *machine) collectGPUs(events *journal, now time.Duration, zero time.Time, boot pcommon.Timestamp) []point {

@@ -36,6 +36,8 @@ type Node struct {
 	A100 bool
 	// NoProfiling leaves out SM, tensor and bandwidth activity, and link traffic.
 	NoProfiling bool
+	// NoRDMA leaves out the rdma receiver's metrics.
+	NoRDMA bool
 	// Warm puts it in a row whose air is 8 °C warmer.
 	Warm bool
 	// Skew is how far its clock is ahead, and Delay how long its reports take to arrive.

@@ -65,10 +65,10 @@ func peersOf(all []*summary) *peers {
 		generation:   at(0.75, all, func(u *summary) float64 { return u.generation }),
 		links:        at(0.75, all, func(u *summary) float64 { return u.links }),
 		memoryClock:  at(0.75, all, func(u *summary) float64 { return u.memoryClock }),
-		hot:          at(0.25, all, func(u *summary) float64 { return u.hot }),
-		braked:       at(0.25, all, func(u *summary) float64 { return u.braked }),
-		replays:      at(0.25, all, func(u *summary) float64 { return u.mean[PCIeReplays] }),
-		nvlinkErrors: at(0.25, all, func(u *summary) float64 { return u.mean[NVLinkErrors] }),
+		hot:          at(0.25, all, func(u *summary) float64 { return either(u.hot, 0) }),
+		braked:       at(0.25, all, func(u *summary) float64 { return either(u.braked, 0) }),
+		replays:      at(0.25, all, func(u *summary) float64 { return either(u.mean[PCIeReplays], 0) }),
+		nvlinkErrors: at(0.25, all, func(u *summary) float64 { return either(u.mean[NVLinkErrors], 0) }),
 		activeShare:  at(0.5, all, func(u *summary) float64 { return u.activeShare }),
 		occupied:     spreadOf(across(all, (*summary).occupied)),
 		busiest:      unknown,
@@ -117,7 +117,7 @@ func (p *peers) heldDown(u *summary) evidence {
 	if p.isLimited(u) {
 		clock = min(clock, u.workingClock)
 	}
-	slowdown := either(p.clock/max(clock, 0.1*p.clock), u.load()/p.busiest) - 1
+	slowdown := either(p.clock/clock, u.load()/p.busiest) - 1
 	with := func(cause Cause, why func() string) evidence {
 		return evidence{cause, max(slowdown, 0), func() string {
 			words := why()
@@ -150,6 +150,11 @@ func (p *peers) heldDown(u *summary) evidence {
 	case p.isLimited(u) && telling(either(u.capped, u.active[Power]/u.limit-0.4)) && either(u.capped, 1) > throttledShare:
 		return with(CausePower, func() string {
 			return fmt.Sprintf("its power limit is %.0f W against its peers' %.0f", u.limit, p.limit)
+		})
+	case u.capped > 0.9 && u.active[Power] < 0.8*p.power:
+		// Under a cap that they shared, it would draw as much as any.
+		return with(CausePower, func() string {
+			return fmt.Sprintf("a power cap holds it at %.0f W while its peers draw %.0f", u.active[Power], p.power)
 		})
 	case !known(u.hot) && known(slowdown) && u.active[Temperature] >= max(hotCelsius, p.temperature+hotterBy):
 		return with(CauseThermal, func() string { return "it runs " + heat() })
@@ -268,7 +273,7 @@ func (p *peers) unexplained(u *summary) evidence {
 		margin = 0.05
 	}
 	if occupied := u.occupied(); occupied < p.occupied.median && p.occupied.outlying(occupied, margin) && u.work() > 0.6*p.work {
-		return evidence{CauseNone, p.occupied.median/max(occupied, 0.1) - 1, func() string {
+		return evidence{CauseNone, p.occupied.median/occupied - 1, func() string {
 			return fmt.Sprintf("it has work %.0f%% of the time against its peers' %.0f%%, as when its host feeds it too slowly",
 				100*occupied, 100*p.occupied.median)
 		}}

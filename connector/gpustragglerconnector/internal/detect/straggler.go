@@ -8,6 +8,8 @@ import (
 const (
 	// An episode starts at a score of 1, and ends below endScore.
 	endScore = 0.6
+	// maxSlowdown keeps a comparison with peers that do next to nothing finite.
+	maxSlowdown = 9
 	// A score must last for this many judgements to start or end one. With no cause it must last longer, and be twice as large.
 	confirmations, confirmationsWithNoCause = 2, 5
 )
@@ -69,15 +71,17 @@ func (d *Detector) compare(j *job, reporting []*member) map[*member]float64 {
 // weigh takes the strongest physical evidence, or else any other. Evidence whose effect is unknown scores 1.
 func (d *Detector) weigh(u *summary, p *peers) verdict {
 	v := verdict{summary: u, peers: p}
-	for _, e := range p.hardware(u) {
-		if score := either(e.slowdown/d.config.MinSlowdown, 1); score > v.score {
+	consider := func(e evidence, threshold float64) {
+		e.slowdown = min(e.slowdown, maxSlowdown)
+		if score := either(e.slowdown/threshold, 1); score > v.score {
 			v.evidence, v.score = e, score
 		}
 	}
-	if v.score < endScore {
-		if e := p.unexplained(u); e.slowdown/(2*d.config.MinSlowdown) > v.score {
-			v.evidence, v.score = e, e.slowdown/(2*d.config.MinSlowdown)
-		}
+	for _, e := range p.hardware(u) {
+		consider(e, d.config.MinSlowdown)
+	}
+	if e := p.unexplained(u); e.cause != "" && v.score < endScore {
+		consider(e, 2*d.config.MinSlowdown)
 	}
 	return v
 }
