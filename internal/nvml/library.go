@@ -36,6 +36,7 @@ type Library struct {
 	mu       sync.Mutex
 	sources  []*Source
 	closedAt time.Time
+	sampler  sampler
 
 	// These belong to whoever is inside the gate.
 	session *session
@@ -67,6 +68,7 @@ func (l *Library) forget(s *Source) {
 	defer l.mu.Unlock()
 	if i := slices.Index(l.sources, s); i >= 0 {
 		l.sources, l.closedAt = slices.Delete(l.sources, i, i+1), time.Now()
+		l.followSpreads(l.sampler.stop != nil)
 		time.AfterFunc(linger, l.shutDownIfUnused)
 	}
 }
@@ -117,7 +119,9 @@ func (l *Library) read(s *Source) (gpu.Snapshot, error) {
 	if err := l.start(); err != nil {
 		return gpu.Snapshot{}, err
 	}
-	l.session.spreadEvery(all.together(), l.sampleSpreads)
+	l.mu.Lock()
+	l.followSpreads(true)
+	l.mu.Unlock()
 	return l.session.read(s, all), nil
 }
 
@@ -153,6 +157,9 @@ func (l *Library) start() error {
 }
 
 func (l *Library) shutDown() {
+	l.mu.Lock()
+	l.followSpreads(false)
+	l.mu.Unlock()
 	if l.session != nil {
 		l.session.close()
 	}

@@ -197,8 +197,11 @@ var known = sync.OnceValue(func() map[gpu.Field]bool {
 	return set
 })
 
+// switchDefaults are fields that the receiver asks of every node, so their absence is no news.
+var switchDefaults = fields{784, 785, 786, 787, 788, 858, 859, 860, 864}
+
 func (s *session) shortfalls(p plan) (sentences []string) {
-	if unknown := slices.DeleteFunc(slices.Clone(p.all), func(f gpu.Field) bool { return known()[f] }); len(unknown) > 0 {
+	if unknown := slices.DeleteFunc(slices.Clone(p.all), func(f gpu.Field) bool { return known()[f] || slices.Contains(switchDefaults, f) }); len(unknown) > 0 {
 		sentences = append(sentences, fmt.Sprintf("The NVML source does not have fields %v; they need DCGM.", unknown))
 	}
 	if p.Health || p.Peers {

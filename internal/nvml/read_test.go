@@ -54,7 +54,7 @@ func TestHealthRulesHaveTheirFields(t *testing.T) {
 }
 
 func TestShortfalls(t *testing.T) {
-	request := gpu.Request{Fields: fields{230, 1002, 1523, 200}, SlowFields: fields{1130, 409}, Health: true}
+	request := gpu.Request{Fields: fields{230, 1002, 1523, 200}, SlowFields: fields{1130, 409, 858}, Health: true}
 	simulate(t, "node: {gpus: 3, profiling: false}", request, func(r *rig) {
 		r.With(func(s *nvmltest.State) {
 			s.Fail = func(symbol string, gpu int) status {

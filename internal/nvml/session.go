@@ -23,7 +23,6 @@ type session struct {
 	system  gpu.Samples
 	devices []*device
 	events  events
-	spreads sampler
 }
 
 // device is one of NVML's GPUs.
@@ -182,7 +181,6 @@ func (d *device) dropTracks(open requests) {
 }
 
 func (s *session) close() {
-	s.spreadEvery(gpu.Request{}, nil)
 	s.stopListening()
 	for _, d := range s.devices {
 		d.dropTracks(nil)

@@ -15,30 +15,34 @@ type sampler struct {
 	stop     context.CancelFunc
 }
 
-// spreadEvery starts, changes or stops the sampler to suit a request.
-func (s *session) spreadEvery(request gpu.Request, sample func(context.Context)) {
+// followSpreads starts, changes or stops the sampler to suit the sources. The caller holds the library's lock.
+func (l *Library) followSpreads(running bool) {
+	var request gpu.Request
+	for _, s := range l.sources {
+		request = request.With(s.request)
+	}
 	interval := max(request.SpreadInterval, 0)
-	if len(request.SpreadFields) == 0 {
+	if !running || len(request.SpreadFields) == 0 {
 		interval = 0
 	}
-	if interval == s.spreads.interval {
+	if interval == l.sampler.interval {
 		return
 	}
-	if s.spreads.stop != nil {
-		s.spreads.stop()
+	if l.sampler.stop != nil {
+		l.sampler.stop()
 	}
-	if s.spreads = (sampler{}); interval == 0 {
+	if l.sampler = (sampler{}); interval == 0 {
 		return
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s.spreads = sampler{interval, stop}
+	l.sampler = sampler{interval, stop}
 	go func() {
 		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
 		for {
 			select {
 			case <-ticker.C:
-				sample(ctx)
+				l.sampleSpreads(ctx)
 			case <-ctx.Done():
 				return
 			}
@@ -50,7 +54,7 @@ func (s *session) spreadEvery(request gpu.Request, sample func(context.Context))
 func (l *Library) sampleSpreads(ctx context.Context) {
 	_ = l.gate.Do(ctx, func() {
 		if ctx.Err() != nil {
-			return // the session ended while this waited
+			return // NVML may have been shut down while this waited
 		}
 		all := l.requests()
 		wanted := all.together().SpreadFields
