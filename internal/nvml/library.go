@@ -100,13 +100,6 @@ func (l *Library) requests() requests {
 	return all
 }
 
-func (r requests) together() (all gpu.Request) {
-	for _, request := range r {
-		all = all.With(request)
-	}
-	return all
-}
-
 func (l *Library) read(s *Source) (gpu.Snapshot, error) {
 	all := l.requests()
 	if _, open := all[s]; !open {

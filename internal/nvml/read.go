@@ -66,7 +66,6 @@ func newPlan(r gpu.Request, now time.Time) plan {
 
 func (s *session) read(source *Source, all requests) gpu.Snapshot {
 	p := newPlan(all[source], time.Now())
-	p.Unprofiled = all.together().Unprofiled
 	for _, d := range s.devices {
 		d.dropTracks(all)
 		if was := d.mig.enabled; d.handle != nil {

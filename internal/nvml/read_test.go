@@ -207,11 +207,11 @@ func TestProfiling(t *testing.T) {
 		assert.Equal(t, []int{0, 1}, profiled(interval))
 		assert.Equal(t, []int{0, 1}, profiled(interval), "a second look gives the same")
 
-		other := r.library.Open(gpu.Request{Unprofiled: []string{sim.UUID(0)}})
+		r.source.Want(gpu.Request{Interval: interval, Fields: request.Fields, Unprofiled: []string{sim.UUID(0)}})
 		samples := r.state().Calls["nvmlGpmSampleGet"]
-		assert.Equal(t, []int{1}, profiled(2*interval), "any source may pause a GPU")
+		assert.Equal(t, []int{1}, profiled(2*interval))
 		assert.Equal(t, samples+1, r.state().Calls["nvmlGpmSampleGet"])
-		other.Close()
+		r.source.Want(request)
 		assert.Equal(t, []int{1}, profiled(3*interval), "no value spans the pause")
 		assert.Equal(t, []int{0, 1}, profiled(4*interval))
 

@@ -57,9 +57,12 @@ func (l *Library) sampleSpreads(ctx context.Context) {
 			return // NVML may have been shut down while this waited
 		}
 		all := l.requests()
-		wanted := all.together().SpreadFields
+		var wanted gpu.Request
+		for _, request := range all {
+			wanted = wanted.With(request)
+		}
 		for _, d := range l.session.devices {
-			l.session.sampleSpreads(d, wanted, all)
+			l.session.sampleSpreads(d, wanted.SpreadFields, all)
 		}
 	})
 }
