@@ -79,7 +79,7 @@ func TestAFleetsStragglersAndStallsAreFound(t *testing.T) {
 func shapes(points pdatatest.Items) []string {
 	all := map[string]bool{}
 	for _, p := range points.Live() {
-		if _, ofNIC := p.Attrs["rdma.device"]; ofNIC {
+		if p.Attrs["rdma.device"]+p.Attrs["gpu.switch.id"] != "" {
 			continue
 		}
 		shape := fmt.Sprint(p.Name, slices.Sorted(maps.Keys(p.Resource)))

@@ -48,6 +48,9 @@ type collection struct {
 	events  *plog.Logs
 }
 
+// switches is how many NVSwitches a node has. Nothing ever happens to them.
+const switches = 4
+
 // uptime is how long the nodes have been up when a plan starts.
 const uptime = 24 * time.Hour
 
@@ -118,6 +121,15 @@ func (m *machine) collectGPUs(events *journal, now time.Duration, zero time.Time
 		if !d.lost {
 			m.gauges(d, d.read(a.offset.Seconds(), 0.9*events.plan.Interval.Seconds(), m.dice), put)
 		}
+	}
+	for i := range switches {
+		put := func(s *series, value float64) {
+			points = append(points, point{identity{series: s, index: i}, value, boot})
+		}
+		put(switchTemperature, 45)
+		put(switchReset, 0)
+		put(switchLinks[0], float64(m.gpus[0].links*GPUsPerNode/switches))
+		put(switchLinks[1], 0)
 	}
 	current := points[first:]
 	if changed {

@@ -94,6 +94,8 @@ func (m *machine) label(attributes pcommon.Map, plan *Plan, p identity) {
 			attributes.PutStr(gpu.KeyHardwareID, m.gpus[p.index].uuid)
 			attributes.PutStr("hw.type", "gpu")
 		}
+	case ofSwitch:
+		attributes.PutInt("gpu.switch.id", int64(p.index))
 	case ofNIC, ofPort:
 		id := nicAddresses[p.index]
 		attributes.PutStr("rdma.device", RDMADevice(p.index))

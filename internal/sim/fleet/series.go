@@ -23,6 +23,7 @@ const (
 	ofGPU
 	// ofHardware is a GPU, with the attributes that hw.* metrics require.
 	ofHardware
+	ofSwitch
 	ofNIC
 	ofPort
 )
@@ -141,6 +142,10 @@ var (
 	nvlinkCRC = nvlinkErrors.with(errorType, "crc")
 	linksUp   = linkCount.with("gpu.nvlink.state", "up")
 	linksDown = linkCount.with("gpu.nvlink.state", "down")
+
+	switchTemperature = reals("gpu.switch.temperature", "Cel", gauge, ofSwitch).with()
+	switchReset       = integers("gpu.switch.reset_required", "1", upDown, ofSwitch).with()
+	switchLinks       = integers("gpu.switch.link.count", "{link}", upDown, ofSwitch).each("gpu.nvlink.state", "up", "down")
 
 	busXIDs   = xidErrors.with("gpu.xid.category", "bus")
 	otherXIDs = xidErrors.each("gpu.xid.category", "application", "memory", "link", "firmware", "consequence", "unknown")

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,7 +57,7 @@ func TestItSendsWhatTheReceiversDeclare(t *testing.T) {
 		}
 		var enabled []string
 		for name, m := range component.Metrics {
-			if m.Enabled {
+			if m.Enabled && !strings.HasPrefix(name, "gpu.sampled.") { // those need fast_sampling_interval
 				enabled = append(enabled, name)
 			}
 		}
