@@ -53,7 +53,7 @@ func TestANameThatFitsNoGPUIsPointedOut(t *testing.T) {
 }
 
 func (r *rig) answered() bool {
-	ctx, cancel := context.WithTimeout(r.t.Context(), time.Second)
+	ctx, cancel := context.WithTimeout(r.t.Context(), 2*releasePollInterval)
 	defer cancel()
 	return release.Await(ctx, r.config.ReleaseFile) == nil
 }

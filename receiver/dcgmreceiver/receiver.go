@@ -27,9 +27,10 @@ import (
 )
 
 const (
-	xidPollInterval = time.Second
-	tickInterval    = 250 * time.Millisecond
-	retryInterval   = 5 * time.Second
+	xidPollInterval     = time.Second
+	releasePollInterval = time.Second
+	tickInterval        = 250 * time.Millisecond
+	retryInterval       = 5 * time.Second
 	// State is stored within saveSpacing of a change that matters, and otherwise every saveInterval.
 	saveSpacing  = 100 * time.Millisecond
 	saveInterval = 30 * time.Second

@@ -42,7 +42,7 @@ func (r *dcgmReceiver) pollXIDs(ctx context.Context) {
 func (r *dcgmReceiver) followReleases(ctx context.Context) {
 	var answer release.Answer
 	defer answer.TakeBack()
-	for ticks := time.Tick(tickInterval); ctx.Err() == nil; {
+	for ticks := time.Tick(releasePollInterval); ctx.Err() == nil; {
 		var err error
 		if !release.Asked(r.config.ReleaseFile) {
 			answer.TakeBack()
