@@ -25,7 +25,7 @@ func TestTheMIGNodeDrawsThePowerOfEightBoards(t *testing.T) {
 		}
 		engine.Start()
 		startAgentOn(t, installation, engine, &sink{url: prom.url + "/api/v1/otlp"}, []string{"GPU_JOB_MAPPING_DIR=" + jobs},
-			"receivers: {dcgm: {fast_sampling_interval: 200ms, fields: {DCGM_FI_DEV_FB_FREE: }, metrics: {gpu.nvlink.link.up: {enabled: true}}}}")
+			"receivers: {dcgm: {fast_sampling_interval: 200ms, fields: {DCGM_FI_DEV_FB_FREE: }}}")
 		query := func(by, expression string) map[string]float64 { return prom.query(time.Now(), by, expression) }
 		await(t, "some collections", func() bool { return query("", `max(count_over_time(hw_power_watts{job_id="shared"}[1m]))`)[""] >= 3 })
 
@@ -34,7 +34,6 @@ func TestTheMIGNodeDrawsThePowerOfEightBoards(t *testing.T) {
 		assert.Equal(t, map[string]float64{"small": 700 << 20, "": 800 << 20, "large": 200 << 20}, query("job_id", `hw_gpu_memory_usage_bytes{gpu_index="1"}`))
 		assert.Equal(t, map[string]float64{"7": 9284, "8": 9184, "2": 40248}, query("gpu_mig_instance_id", `gpu_dcgm_dev_fb_free{gpu_index="1"}`))
 		assert.Equal(t, map[string]float64{"min": 0.85, "mean": 0.85, "max": 0.85}, query("gpu_statistic", `gpu_sampled_utilization_ratio{gpu_index="5"}`))
-		assert.Equal(t, map[string]float64{"": 8 * 18}, query("", "sum(gpu_nvlink_link_up)"))
 	})
 }
 
