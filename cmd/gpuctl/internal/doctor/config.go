@@ -108,7 +108,7 @@ func section[C any](agent *confmap.Conf, kind string, factory component.Factory)
 func verdictsOnly(agent *dcgmreceiver.Config) *dcgmreceiver.Config {
 	c := dcgmreceiver.NewFactory().CreateDefaultConfig().(*dcgmreceiver.Config)
 	c.Source, c.Endpoint, c.KernelLog, c.RootPath = agent.Source, agent.Endpoint, agent.KernelLog, agent.RootPath
-	c.Overrides, c.Health, c.CollectionInterval = agent.Overrides, agent.Health, interval
+	c.Devices, c.ReleaseFile, c.Overrides, c.Health, c.CollectionInterval = agent.Devices, agent.ReleaseFile, agent.Overrides, agent.Health, interval
 	all := c.Metrics
 	c.Metrics = dcgmreceiver.Config{}.Metrics
 	c.Metrics.GpuInfo, c.Metrics.GpuSourceUp, c.Metrics.HwStatus, c.Metrics.GpuStatusSince = all.GpuInfo, all.GpuSourceUp, all.HwStatus, all.GpuStatusSince

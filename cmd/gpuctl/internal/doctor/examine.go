@@ -4,6 +4,7 @@ package doctor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,8 +21,10 @@ import (
 	"go.opentelemetry.io/collector/processor"
 	"go.opentelemetry.io/collector/receiver"
 
+	"github.com/otelcolgpu/otelcol-gpu/internal/dcgm"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/rdma"
+	"github.com/otelcolgpu/otelcol-gpu/internal/release"
 	"github.com/otelcolgpu/otelcol-gpu/processor/gpujobprocessor"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/rdmareceiver"
@@ -45,6 +48,7 @@ type answer[T any] = atomic.Pointer[T]
 type exam struct {
 	config  Config
 	timeout time.Duration
+	scratch string
 	// running counts the components that have not shut down.
 	running sync.WaitGroup
 
@@ -56,22 +60,24 @@ type exam struct {
 	kernelLog answer[Check]
 	slurm     answer[slurmFacts]
 	nicCount  answer[int]
-	// second is asked for when the source is known to be up or down.
-	second    answer[secondOpinion]
-	askSecond sync.Once
+	released  atomic.Bool
+	// versions are asked for once DCGM works, and nvml once it does not.
+	versions func() *versions
+	nvml     func() *error
 }
 
 // Examine takes about two seconds, and little more than timeout whatever hangs.
 func Examine(ctx context.Context, config Config, timeout time.Duration) (Report, error) {
-	// An embedded engine would write to the log of the node's own.
-	const engineLog = "__DCGM_DBG_FILE"
-	if dir, err := os.MkdirTemp("", "gpuctl-doctor"); err == nil {
-		defer os.RemoveAll(dir)
-		if os.Getenv(engineLog) == "" {
-			_ = os.Setenv(engineLog, filepath.Join(dir, "dcgm.log")) // it fails only for a bad name
-		}
+	scratch, err := os.MkdirTemp("", "gpuctl-doctor")
+	if err != nil {
+		return Report{}, fmt.Errorf("%w; set TMPDIR to a directory that can be written", err)
 	}
-	e := &exam{config: config, timeout: timeout, gpus: newWitness(), nics: newWitness(), jobs: newWitness()}
+	defer os.RemoveAll(scratch)
+	// An embedded engine would write to the log of the node's own.
+	if name := "__DCGM_DBG_FILE"; os.Getenv(name) == "" {
+		_ = os.Setenv(name, filepath.Join(scratch, "dcgm.log")) // it fails only for a bad name
+	}
+	e := &exam{config: config, timeout: timeout, scratch: scratch, gpus: newWitness(), nics: newWitness(), jobs: newWitness()}
 	running, stop := context.WithTimeout(ctx, timeout)
 	defer stop()
 	e.start(running)
@@ -91,10 +97,30 @@ func Examine(ctx context.Context, config Config, timeout time.Duration) (Report,
 	return report, ctx.Err()
 }
 
+// onDemand starts work when its result is first asked for. That is nil until the work is done.
+func onDemand[T any](work func() T) func() *T {
+	var result answer[T]
+	begin := sync.OnceFunc(func() { go func() { result.Store(new(work())) }() })
+	return func() *T {
+		begin()
+		return result.Load()
+	}
+}
+
 func (e *exam) start(ctx context.Context) {
+	e.versions = onDemand(func() versions { return askVersions(ctx, dcgm.Endpoint(e.config.dcgm.Endpoint)) })
+	e.nvml = onDemand(func() error { return askNVML(ctx) })
 	go func() { e.driver.Store(new(readDriver(e.config.dcgm.RootPath))) }()
 	e.running.Go(func() {
 		config := *e.config.dcgm
+		// A request to let go of the GPUs is obeyed through a copy, since only the agent may answer the real one.
+		config.ReleaseFile = filepath.Join(e.scratch, "release")
+		if e.released.Store(release.Asked(e.config.dcgm.ReleaseFile)); e.released.Load() {
+			if _, err := release.Ask(config.ReleaseFile); err != nil {
+				e.gpus.cannotStart(err)
+				return
+			}
+		}
 		if info, err := os.Stat(config.KernelLog.Path); err == nil && config.KernelLog.Enabled && info.Mode().Type() == fs.ModeNamedPipe {
 			config.KernelLog.Enabled = false
 			e.kernelLog.Store(&Check{"kernel_log", Skip, config.KernelLog.Path + " is a FIFO. To read it would take records from the agent, so the verdicts are without them."})
@@ -173,16 +199,16 @@ func (e *exam) await(ctx context.Context) {
 		case <-ticks:
 		}
 		gpus := e.gpus.testify()
-		source, up := gpus.source()
+		source, _ := gpus.source()
 		// What seems to hang may be an embedded engine that is slow to start.
 		if source == "" || strings.Contains(gpus.sourceFailure(), gpu.ErrHung.Error()) {
 			continue
 		}
-		e.askSecond.Do(func() { go func() { e.second.Store(new(askSecondOpinion(ctx, e.config.dcgm, source, up))) }() })
+		_, complete := e.checkSource(gpus)
 		if first.IsZero() {
 			first = gpus.collected
 		}
-		if gpus.collected.Sub(first) >= settle && e.second.Load() != nil && e.driver.Load() != nil && e.nicsKnown() && e.jobsKnown(gpus) {
+		if gpus.collected.Sub(first) >= settle && complete && e.driver.Load() != nil && e.nicsKnown() && e.jobsKnown(gpus) {
 			return
 		}
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/dcgm/dcgmtest"
 	"github.com/otelcolgpu/otelcol-gpu/internal/rdma/rdmatest"
+	"github.com/otelcolgpu/otelcol-gpu/internal/release"
 	"github.com/otelcolgpu/otelcol-gpu/internal/sim"
 )
 
@@ -36,13 +37,14 @@ func (m machine) write(f files) { rdmatest.Write(m.T, m.root, f) }
 
 // examine takes an overlay, in which ROOT stands for the root directory.
 func (m machine) examine(overlay string) Report {
-	config, err := LoadConfig(m.Context(), []string{strings.ReplaceAll(fmt.Sprintf(`yaml:
+	agent := fmt.Sprintf(`yaml:
 receivers:
-  dcgm: {source: dcgm, endpoint: %q, root_path: ROOT, kernel_log: {path: ROOT/kern.log}, storage: file_storage}
+  dcgm: {source: dcgm, endpoint: %q, root_path: ROOT, release_file: ROOT/release, kernel_log: {path: ROOT/kern.log}, storage: file_storage}
   rdma: {root_path: ROOT, storage: file_storage}
 processors:
-  gpu_job: {cluster: east, node: node1, root_path: ROOT, kubernetes: {enabled: false}, storage: file_storage}`, m.engine.Endpoint), "ROOT", m.root),
-		"yaml:" + strings.ReplaceAll(overlay, "ROOT", m.root)})
+  gpu_job: {cluster: east, node: node1, root_path: ROOT, kubernetes: {enabled: false}, storage: file_storage}`, m.engine.Endpoint)
+	rooted := strings.NewReplacer("ROOT", m.root).Replace
+	config, err := LoadConfig(m.Context(), []string{rooted(agent), "yaml:" + rooted(overlay)})
 	require.NoError(m, err)
 	report, err := Examine(m.Context(), config, m.timeout)
 	require.NoError(m, err)
@@ -162,6 +164,25 @@ var cases = map[string]struct {
 		require.NoError(m, fifo.SetReadDeadline(time.Now().Add(time.Second)))
 		_, err = fifo.Read(make([]byte, 64))
 		assert.NoError(m, err, "the agent's records are still there")
+	}},
+	"released GPUs": {check: func(m machine) {
+		m.write(files{"release": ""})
+		ctx, cancel := context.WithCancel(m.Context())
+		answered := make(chan error)
+		go func() { answered <- release.Await(ctx, m.root+"/release") }()
+		r := m.examine("")
+		cancel()
+		require.ErrorIs(m, <-answered, context.Canceled, "doctor does not answer for the agent")
+		assert.Contains(m, findings(r, "engine"), "warn: The GPUs are not read: an operator has asked")
+		assert.Empty(m, r.GPUs)
+	}},
+	"no driver": {node: dcgmtest.Node{Embedded: true, NoDriver: true}, check: func(m machine) {
+		if _, err := os.Stat("/dev/nvidiactl"); err == nil {
+			m.Skip("this machine has a driver")
+		}
+		r := m.examine("")
+		assert.Contains(m, findings(r, "library"), "fail: libnvidia-ml.so.1 not found: install the NVIDIA driver")
+		assert.Contains(m, findings(r, "engine"), "fail: DCGM finds no GPU")
 	}},
 	"no engine": {check: func(m machine) {
 		m.engine.Kill()

@@ -22,9 +22,9 @@ func (e *exam) report() Report {
 	} else {
 		r.Checks = []Check{{"driver", Fail, fmt.Sprintf("Its files under root_path have not answered in %v. See whether nvidia-smi does.", e.timeout)}}
 	}
-	kernelLog := e.checkKernelLog(&gpus)
-	r.Checks = append(r.Checks, e.checkSource(&gpus)...)
-	r.Checks = slices.Concat(r.Checks, gpus.problems("engine"), []Check{kernelLog}, e.checkSchedulers(gpus), e.checkRDMA())
+	source, _ := e.checkSource(gpus)
+	r.Checks = slices.Concat(r.Checks, source, gpus.problems("engine", "DCGM", "NVML", kernelLogPart),
+		[]Check{e.checkKernelLog(gpus)}, e.checkSchedulers(gpus), e.checkRDMA())
 
 	for _, c := range r.Checks {
 		r.Result = r.Result.orWorse(c.Result)

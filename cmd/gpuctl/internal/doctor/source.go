@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -11,66 +10,72 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/dcgm"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/nvml"
-	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver"
 )
 
-// secondOpinion is what the agent does not ask: the versions of a DCGM that works, or NVML's view where it does not.
-type secondOpinion struct {
+// kernelLogPart is what the receiver's log calls it.
+const kernelLogPart = "The kernel log"
+
+type versions struct {
 	library, engine string
-	versionsErr     error
-	nvmlErr         error
+	err             error
 }
 
-func askSecondOpinion(ctx context.Context, config *dcgmreceiver.Config, source string, up bool) (o secondOpinion) {
-	switch {
-	case source != "dcgm":
-	case up:
-		// This shares the receiver's connection.
-		engine, err := dcgm.Open(dcgm.Endpoint(config.Endpoint), gpu.Request{})
-		if o.versionsErr = err; err == nil {
-			defer engine.Close()
-			o.library, o.engine, o.versionsErr = engine.Versions(ctx)
-		}
-	case config.Endpoint == "":
-		// DCGM says only that it finds no GPU, even if the driver's library is of another version than its module.
-		driver := nvml.Open(gpu.Request{Interval: interval})
-		defer driver.Close()
-		_, o.nvmlErr = driver.Read(ctx)
+// askVersions shares the receiver's connection.
+func askVersions(ctx context.Context, endpoint dcgm.Endpoint) (v versions) {
+	source, err := dcgm.Open(endpoint, gpu.Request{})
+	if v.err = err; err == nil {
+		defer source.Close()
+		v.library, v.engine, v.err = source.Versions(ctx)
 	}
-	return o
+	return v
 }
 
-// checkSource gives the checks of the library, the engine and their versions, and takes their failure out of the testimony.
-func (e *exam) checkSource(t *testimony) []Check {
+// askNVML finds what DCGM does not tell. That says only that it finds no GPU,
+// even if the cause is a driver whose library and module differ in version.
+func askNVML(ctx context.Context) error {
+	source := nvml.Open(gpu.Request{Interval: interval})
+	defer source.Close()
+	_, err := source.Read(ctx)
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// checkSource gives the checks of the library, the engine and their versions. They are complete if no answer is outstanding.
+func (e *exam) checkSource(t testimony) (checks []Check, complete bool) {
 	source, up := t.source()
-	failure, second := t.sourceFailure(), e.second.Load()
-	delete(t.down, strings.ToUpper(source))
-	engine := dcgm.Endpoint(e.config.dcgm.Endpoint)
+	failure, engine := t.sourceFailure(), dcgm.Endpoint(e.config.dcgm.Endpoint)
 	switch {
 	case source == "" && len(t.down) > 0:
-		return nil
+		return nil, false
 	case source == "":
-		return []Check{{"engine", Fail, fmt.Sprintf("Nothing has come from the GPUs in %v. See whether nvidia-smi answers, and whether root_path can be read.", e.timeout)}}
+		return []Check{{"engine", Fail, fmt.Sprintf("Nothing has come from the GPUs in %v. See whether nvidia-smi answers, and whether root_path can be read.", e.timeout)}}, false
+	case e.released.Load():
+		return []Check{{"engine", Warn, "The GPUs are not read: " + failure}}, true
 	case source == "nvml" && up:
-		return []Check{{"library", OK, "NVML reads the GPUs."}, {"engine", Skip, "NVML needs none."}}
+		return []Check{{"library", OK, "NVML reads the GPUs."}, {"engine", Skip, "NVML needs none."}}, true
 	case source == "nvml", strings.Contains(failure, dcgm.ErrNoLibrary.Error()):
-		return []Check{{"library", Fail, failure}, {"engine", Skip, "It needs the library."}}
+		return []Check{{"library", Fail, failure}, {"engine", Skip, "It needs the library."}}, failure != ""
 	case up:
-		return []Check{{"library", OK, "DCGM reads the GPUs."}, {"engine", OK, fmt.Sprintf("Connected to %v.", engine)}, checkVersions(second)}
+		v := e.versions()
+		return []Check{{"library", OK, "DCGM reads the GPUs."}, {"engine", OK, fmt.Sprintf("Connected to %v.", engine)}, checkVersions(v)}, v != nil
+	case engine != "", failure == "", strings.Contains(failure, gpu.ErrHung.Error()):
+		return []Check{{"engine", Fail, failure}}, failure != ""
 	}
-	checks := []Check{{"engine", Fail, failure}}
-	if second != nil && second.nvmlErr != nil && !errors.Is(second.nvmlErr, context.DeadlineExceeded) {
-		checks = append([]Check{{"library", Fail, second.nvmlErr.Error()}}, checks...)
+	err := e.nvml()
+	if err != nil && *err != nil {
+		checks = []Check{{"library", Fail, (*err).Error()}}
 	}
-	return checks
+	return append(checks, Check{"engine", Fail, failure}), err != nil
 }
 
-func checkVersions(o *secondOpinion) Check {
+func checkVersions(o *versions) Check {
 	switch {
-	case o == nil, o.versionsErr == nil && o.library == "":
+	case o == nil:
 		return Check{"versions", Skip, "DCGM has not given them in time."}
-	case o.versionsErr != nil:
-		return Check{"versions", Warn, "DCGM does not give them: " + o.versionsErr.Error()}
+	case o.err != nil:
+		return Check{"versions", Warn, "DCGM does not give them: " + o.err.Error()}
 	case semver.MajorMinor("v"+o.library) != semver.MajorMinor("v"+o.engine):
 		return Check{"versions", Warn, fmt.Sprintf("libdcgm is %s and the engine is %s, so some fields and link states can be missing. "+
 			"Install the same DCGM for both, and restart nv-hostengine.", o.library, o.engine)}
@@ -79,11 +84,9 @@ func checkVersions(o *secondOpinion) Check {
 	}
 }
 
-// checkKernelLog takes the log's failure out of the testimony.
-func (e *exam) checkKernelLog(t *testimony) Check {
-	const name, part = "kernel_log", "The kernel log"
-	config, failure := e.config.dcgm.KernelLog, t.down[part]
-	delete(t.down, part)
+func (e *exam) checkKernelLog(t testimony) Check {
+	const name = "kernel_log"
+	config, failure := e.config.dcgm.KernelLog, t.down[kernelLogPart]
 	switch {
 	case !config.Enabled:
 		return Check{name, Skip, "It is turned off in the config."}

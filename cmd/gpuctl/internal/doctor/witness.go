@@ -98,10 +98,12 @@ func (w *witness) testify() testimony {
 	return t
 }
 
-// problems gives all that is left in a testimony as checks of one name.
-func (t testimony) problems(name string) (checks []Check) {
+// problems gives the failures and the warnings as checks of one name, but for parts that have checks of their own.
+func (t testimony) problems(name string, except ...string) (checks []Check) {
 	for _, part := range slices.Sorted(maps.Keys(t.down)) {
-		checks = append(checks, Check{name, Fail, part + " is down: " + t.down[part]})
+		if !slices.Contains(except, part) {
+			checks = append(checks, Check{name, Fail, part + " is down: " + t.down[part]})
+		}
 	}
 	for _, warning := range t.warnings {
 		checks = append(checks, Check{name, Warn, warning})

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatatest"
 	"github.com/otelcolgpu/otelcol-gpu/internal/rdma/rdmatest"
 )
 
@@ -61,4 +62,17 @@ func TestAJobsNameCannotSteerTheTerminal(t *testing.T) {
 	var text strings.Builder
 	require.NoError(t, Report{Result: OK, Node: "n", Cluster: "c", GPUs: []GPU{{State: "ok", UUID: "GPU-1", Model: "H100", JobID: "a\x1b[2J\nb"}}}.Print(&text))
 	assert.Equal(t, "Node n, in cluster c\n\n\nGPU 0  ok        GPU-1  H100  job a [2J b\n\nResult: ok\n", text.String())
+}
+
+func TestNVMLNeedsNoEngine(t *testing.T) {
+	config, err := LoadConfig(t.Context(), nil)
+	require.NoError(t, err)
+	check := func(up float64, down map[string]string) []Check {
+		points := pdatatest.Items{{Name: "gpu.source.up", Attrs: pdatatest.Attrs{"gpu.source": "nvml"}, Value: up}}
+		checks, complete := (&exam{config: config}).checkSource(testimony{points: points, down: down})
+		assert.True(t, complete)
+		return checks
+	}
+	assert.Equal(t, []Check{{"library", OK, "NVML reads the GPUs."}, {"engine", Skip, "NVML needs none."}}, check(1, nil))
+	assert.Equal(t, Check{"library", Fail, "they differ in version"}, check(0, map[string]string{"NVML": "they differ in version"})[0])
 }
