@@ -1,0 +1,101 @@
+package gpucostconnector
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/collector/component"
+
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpucostconnector/internal/ledger"
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpucostconnector/internal/metadata"
+)
+
+const (
+	maxFactor     = 1e12
+	maxEventDelay = 5 * time.Minute
+)
+
+var currencyPattern = regexp.MustCompile(`^[\pL\p{Sc}][\pL\pN\p{Sc}_ -]{0,31}$`)
+
+// Config is the configuration of the gpu_cost connector.
+type Config struct {
+	metadata.MetricsBuilderConfig `mapstructure:",squash"`
+
+	// Prices are for an hour of a whole GPU. A key is some words of a model's name, or "default".
+	Prices map[string]*float64 `mapstructure:"prices"`
+	// Currency is that of all prices.
+	Currency    string            `mapstructure:"currency"`
+	Electricity ElectricityConfig `mapstructure:"electricity"`
+	// IdleThreshold is the utilization, from 0 to 1, below which a GPU that a job holds is idle.
+	IdleThreshold float64 `mapstructure:"idle_threshold"`
+	// EventDelay is how late a job's start or end may arrive and still be booked at its own time.
+	EventDelay time.Duration `mapstructure:"event_delay"`
+	// Storage keeps the ledger, and the receipts that have not been delivered, across restarts.
+	Storage *component.ID `mapstructure:"storage"`
+
+	_ struct{}
+}
+
+// ElectricityConfig turns energy into money and emissions.
+type ElectricityConfig struct {
+	// Price is for a kWh. With 0 there is no electricity cost.
+	Price float64 `mapstructure:"price"`
+	// CarbonIntensity is in grams of CO2 equivalent for a kWh. With 0 there are no emissions.
+	CarbonIntensity float64 `mapstructure:"carbon_intensity"`
+	// PUE is the kWh that the site draws for each that a GPU uses.
+	PUE float64 `mapstructure:"pue"`
+
+	_ struct{}
+}
+
+// Validate reports every error.
+func (c *Config) Validate() error {
+	var errs []error
+	within := func(key string, value, least, most float64) {
+		if !(value >= least && value <= most) {
+			errs = append(errs, fmt.Errorf("%s must be from %g to %g, not %g", key, least, most, value))
+		}
+	}
+	spellings := map[string]string{}
+	for _, model := range slices.Sorted(maps.Keys(c.Prices)) {
+		if price := c.Prices[model]; price == nil {
+			errs = append(errs, fmt.Errorf("prices::%s has no price; write 0 if the model is free", model))
+		} else {
+			within("prices::"+model, *price, 0, maxFactor)
+		}
+		name := strings.Join(ledger.Words(model), " ")
+		if other, taken := spellings[name]; name == "" {
+			errs = append(errs, fmt.Errorf(`prices: %q names no model; for all models write "default"`, model))
+		} else if taken {
+			errs = append(errs, fmt.Errorf("prices: %q and %q are the same model; keep one", other, model))
+		}
+		spellings[name] = model
+	}
+	if !currencyPattern.MatchString(strings.TrimSpace(c.Currency)) {
+		errs = append(errs, fmt.Errorf("currency must be a short name such as USD or credits, not %q", c.Currency))
+	}
+	within("electricity::price", c.Electricity.Price, 0, maxFactor)
+	within("electricity::carbon_intensity", c.Electricity.CarbonIntensity, 0, maxFactor)
+	within("electricity::pue", c.Electricity.PUE, 1, 10)
+	within("idle_threshold", c.IdleThreshold, 0, 1)
+	if c.EventDelay < time.Second || c.EventDelay > maxEventDelay {
+		errs = append(errs, fmt.Errorf("event_delay must be from 1s to %v, not %v", maxEventDelay, c.EventDelay))
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Config) options() ledger.Options {
+	tariff := ledger.Tariff{
+		Prices: map[string]float64{}, Currency: strings.ToUpper(strings.TrimSpace(c.Currency)),
+		Electricity: c.Electricity.Price * c.Electricity.PUE, Carbon: c.Electricity.CarbonIntensity * c.Electricity.PUE,
+	}
+	for model, price := range c.Prices {
+		tariff.Prices[model] = *price
+	}
+	return ledger.Options{Tariff: tariff, Delay: c.EventDelay, IdleThreshold: c.IdleThreshold}
+}

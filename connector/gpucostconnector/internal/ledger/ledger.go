@@ -1,0 +1,220 @@
+// Package ledger accounts for all the time of one node's GPUs. It has no clock and does no I/O.
+//
+// Samples and events wait for a moment, so that it does not matter which came
+// first. Then the time up to a collection is booked, once and for good: every
+// nanosecond of a GPU goes to one state, and to one job or to none.
+package ledger
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/receipt"
+)
+
+// StoredVersion is the format of Book.
+const StoredVersion = 1
+
+const (
+	maxDevices = 256
+	// maxTenures is for one GPU, and includes those that have ended and wait to be booked.
+	maxTenures = 512
+	maxPending = 1024
+	maxFaults  = 1024
+	maxHeard   = 1024
+	maxOutbox  = 4096
+
+	// maxSpacing is the longest time that a sample can stand for.
+	maxSpacing = 10 * time.Minute
+	// maxAbsence is the longest gap that is booked. A longer one is more likely a clock that was wrong.
+	maxAbsence = 366 * day
+	// restartWait is how long the time that we were down stays open, for the scheduler to say who came and went.
+	restartWait = time.Minute
+	day         = 24 * time.Hour
+)
+
+// Book is all that outlasts a restart.
+type Book struct {
+	Cluster string `json:"cluster"`
+	Node    string `json:"node"`
+	// Until is the time up to which everything is booked. It never goes back.
+	Until   time.Time          `json:"until"`
+	Devices map[string]*device `json:"devices"`
+	// Last is the collection at Until, and Pending are those after it.
+	Last    collection   `json:"last"`
+	Pending []collection `json:"pending,omitempty"`
+	Faults  []Fault      `json:"faults,omitempty"`
+	Jumps   []span       `json:"jumps,omitempty"`
+	// Tariff is in force at Until.
+	Tariff  Tariff         `json:"tariff"`
+	Changes []tariffChange `json:"changes,omitempty"`
+	// Accounts are by run.
+	Accounts map[string]*account `json:"accounts"`
+	Nobody   account             `json:"nobody"`
+	// Capacity is the GPUs' time since Nobody's period began.
+	Capacity time.Duration `json:"capacity_ns"`
+	// Heard has the ids of the latest events.
+	Heard  []string          `json:"heard,omitempty"`
+	Outbox []receipt.Receipt `json:"outbox,omitempty"`
+}
+
+type span struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+}
+
+func (s span) length() time.Duration { return s.To.Sub(s.From) }
+
+func (s span) contains(o span) bool { return !o.From.Before(s.From) && !o.To.After(s.To) }
+
+type tariffChange struct {
+	At     time.Time `json:"at"`
+	Tariff Tariff    `json:"tariff"`
+}
+
+// Options are a ledger's settings.
+type Options struct {
+	Tariff Tariff
+	// Delay is how long a collection waits for the events that came before it.
+	Delay time.Duration
+	// IdleThreshold is the utilization below which a GPU is idle.
+	IdleThreshold float64
+}
+
+// Losses counts what could not be booked as it should.
+type Losses struct {
+	// Late events came after their time was booked.
+	Late int
+	// Inputs and Receipts were dropped at a limit.
+	Inputs, Receipts int
+}
+
+// Ledger is not safe for concurrent use.
+type Ledger struct {
+	Book
+	options Options
+	losses  Losses
+	// prices has what Tariff says for each model.
+	prices map[string]*float64
+	// spacings are those of the latest collections of this run, the last of which was at collected.
+	spacings  []time.Duration
+	collected time.Time
+	// Nothing is booked before holdUntil.
+	holdUntil time.Time
+}
+
+// Open goes on from a stored book, or begins now if that is the zero one.
+func Open(book Book, options Options, now time.Time) *Ledger {
+	l := &Ledger{Book: book, options: options}
+	now = now.UTC()
+	if l.Devices == nil {
+		l.Devices = map[string]*device{}
+	}
+	if l.Accounts == nil {
+		l.Accounts = map[string]*account{}
+	}
+	if l.Until.IsZero() {
+		l.Until, l.Tariff, l.Nobody.From = now, options.Tariff, now
+		return l
+	}
+	l.holdUntil = now.Add(restartWait)
+	for _, d := range l.Devices {
+		for _, t := range d.Tenures {
+			t.Doubted = t.To.IsZero()
+		}
+	}
+	latest := tariffChange{l.Until, l.Tariff}
+	if len(l.Changes) > 0 {
+		latest = l.Changes[len(l.Changes)-1]
+	}
+	if !latest.Tariff.equal(options.Tariff) {
+		l.Changes = append(l.Changes, tariffChange{later(now, latest.At), options.Tariff})
+		l.changeTariff()
+	}
+	return l
+}
+
+// Jump says that the clock was set forward. That time never passed, so no job pays for it.
+func (l *Ledger) Jump(from, to time.Time) {
+	if len(l.Jumps) < maxPending {
+		l.Jumps = append(l.Jumps, span{from.UTC(), to.UTC()})
+	}
+}
+
+// Settle books the time that has waited long enough, and reports whether there was any.
+func (l *Ledger) Settle(now time.Time) bool {
+	if now.Before(l.holdUntil) {
+		return false
+	}
+	before, due := l.Until, now.UTC().Add(-l.options.Delay)
+	l.bookPending(due)
+	if len(l.Pending) == 0 && due.Sub(l.Until) > maxSpacing {
+		l.book(collection{Time: due})
+	}
+	return l.Until.After(before)
+}
+
+// Close books everything and ends every period, for a ledger that will not be stored.
+func (l *Ledger) Close(now time.Time) {
+	now = now.UTC()
+	l.bookPending(now)
+	if now.After(l.Until) {
+		l.book(collection{Time: now})
+	}
+	l.endPeriod(receipt.Shutdown)
+}
+
+func (l *Ledger) bookPending(due time.Time) {
+	for len(l.Pending) > 0 && !l.Pending[0].Time.After(due) {
+		l.book(l.Pending[0])
+		l.Pending = l.Pending[1:]
+	}
+}
+
+// TakeLosses returns the losses since it was last called.
+func (l *Ledger) TakeLosses() Losses {
+	losses := l.losses
+	l.losses = Losses{}
+	return losses
+}
+
+// Sent removes the first receipts from the outbox.
+func (l *Ledger) Sent(receipts int) { l.Outbox = slices.Delete(l.Outbox, 0, receipts) }
+
+// GPUs returns the counters of each GPU, as of Until.
+func (l *Ledger) GPUs() (gpus []GPU) {
+	for _, d := range l.devices() {
+		if !d.Since.Before(l.Until) {
+			continue
+		}
+		g := GPU{UUID: d.UUID, Index: d.Index, Model: d.Model, Since: d.Since, Time: d.Time}
+		for _, m := range d.Meters {
+			g.Meters = append(g.Meters, *m)
+		}
+		gpus = append(gpus, g)
+	}
+	return gpus
+}
+
+// devices has a fixed order, so that sums of floats come out the same every time.
+func (l *Ledger) devices() (devices []*device) {
+	for _, uuid := range slices.Sorted(maps.Keys(l.Devices)) {
+		devices = append(devices, l.Devices[uuid])
+	}
+	return devices
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,232 @@
+package ledger
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/receipt"
+)
+
+// missesToEnd is how many collections must deny a holder before it is taken to have left without an event.
+const missesToEnd = 2
+
+// Holder is a job, or one of its containers, on a GPU.
+type Holder struct {
+	Job    receipt.Job `json:"job"`
+	Member string      `json:"member,omitempty"`
+	// Instance is a MIG instance, or gpu.WholeGPU.
+	Instance int `json:"instance"`
+	// Share is the part of the physical GPU. In a tenure it is the most that the holder has had.
+	Share float64 `json:"share"`
+}
+
+func runOf(job receipt.Job) string { return strconv.Quote(job.ID) + job.RunID }
+
+func (h *Holder) key() string {
+	return strconv.Itoa(h.Instance) + strconv.Quote(h.Member) + runOf(h.Job)
+}
+
+func (h *Holder) same(o *Holder) bool {
+	return h.Job.ID == o.Job.ID && h.Job.RunID == o.Job.RunID && h.Member == o.Member && h.Instance == o.Instance
+}
+
+// tenure is a holder's time on a GPU. To is zero while that lasts.
+type tenure struct {
+	Holder
+	From time.Time `json:"from"`
+	To   time.Time `json:"to,omitzero"`
+	// First and Last are the shares that its start and its end gave. Fixed is set
+	// once it has had other than an equal part, and so asked for a certain one.
+	First float64 `json:"first,omitempty"`
+	Last  float64 `json:"last,omitempty"`
+	Fixed bool    `json:"fixed,omitempty"`
+	// Listed is the last collection that had it, and Seen the last time at which it is known to have been there.
+	Listed time.Time `json:"listed,omitzero"`
+	Seen   time.Time `json:"seen,omitzero"`
+	// Doubted is set while it may have left since then. Misses counts the collections that say so.
+	Doubted bool `json:"doubted,omitempty"`
+	Misses  int  `json:"misses,omitempty"`
+	// Suspense is the time that was booked meanwhile. It becomes the job's if the job turns out to have stayed.
+	Suspense *suspense `json:"suspense,omitempty"`
+}
+
+type suspense struct {
+	span
+	Totals Totals `json:"totals"`
+}
+
+func (t *tenure) endsBy(at time.Time) bool { return !t.To.IsZero() && !t.To.After(at) }
+
+func (t *tenure) holds(s span) bool {
+	return !t.From.After(s.From) && (t.To.IsZero() || !t.To.Before(s.To))
+}
+
+func (t *tenure) doubtful(s span) bool { return t.Doubted && s.To.After(t.Seen) }
+
+func (t *tenure) confirm(at time.Time) { t.Seen, t.Doubted, t.Misses = later(t.Seen, at), false, 0 }
+
+func (t *tenure) compare(share, equalPart float64) {
+	t.Fixed = t.Fixed || share > 0 && math.Abs(share-equalPart) > 1e-9
+}
+
+// Change is a gpu.job.start or a gpu.job.end.
+type Change struct {
+	ID     string
+	Time   time.Time
+	UUID   string
+	Index  int
+	Holder Holder
+	End    bool
+}
+
+// Apply takes a change, and reports whether it is news.
+func (l *Ledger) Apply(c Change, now time.Time) bool {
+	at := c.Time.UTC()
+	if l.repeats(c.ID) || c.End && l.Devices[c.UUID] == nil && at.Before(l.Until) {
+		return false
+	}
+	d := l.device(c.UUID, at)
+	if d == nil {
+		return false
+	}
+	if d.Index == gpu.Unnumbered {
+		d.Index = c.Index
+	}
+	var late bool
+	if c.End {
+		late = l.end(d, c.Holder, at)
+	} else {
+		late = l.start(d, c.Holder, at, now.UTC())
+	}
+	// A job that is older than the ledger is not late.
+	if late && at.After(d.Since) {
+		l.losses.Late++
+	}
+	return true
+}
+
+func (l *Ledger) repeats(id string) bool {
+	if id == "" {
+		return false
+	}
+	if slices.Contains(l.Heard, id) {
+		return true
+	}
+	l.Heard = append(l.Heard[max(len(l.Heard)+1-maxHeard, 0):], id)
+	return false
+}
+
+// start may be of a tenure that a collection has listed already, or whose end has overtaken it.
+func (l *Ledger) start(d *device, h Holder, at, now time.Time) (late bool) {
+	t := d.tenureAfter(&h, at)
+	late = at.Before(l.Until) && (t == nil || t.From.After(at))
+	if t == nil {
+		if t = l.newTenure(d, h, at); t == nil {
+			return false
+		}
+	}
+	t.From, t.Share, t.First = earlier(t.From, at), max(t.Share, h.Share), h.Share
+	if t.To.IsZero() {
+		t.confirm(later(at, now))
+	}
+	return late
+}
+
+func (l *Ledger) end(d *device, h Holder, at time.Time) (late bool) {
+	var t *tenure
+	for _, other := range d.Tenures {
+		if other.same(&h) && (t == nil || !other.From.After(at)) {
+			t = other
+		}
+	}
+	if t == nil {
+		if t = l.newTenure(d, h, at); t == nil {
+			return false
+		}
+	}
+	late = at.Before(l.Until) && t.From.Before(at) && !t.Doubted
+	// After a crash, an end is dated at the processor's last save, and we may have seen the job since.
+	t.To = later(later(at, t.From), t.Listed)
+	t.Job, t.Share, t.Last, t.Seen, t.Doubted = h.Job, max(t.Share, h.Share), h.Share, t.To, false
+	return late
+}
+
+// tenureAfter is the holder's first tenure that has not ended by a time.
+func (d *device) tenureAfter(h *Holder, at time.Time) *tenure {
+	for _, t := range d.Tenures {
+		if t.same(h) && !t.endsBy(at) {
+			return t
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) newTenure(d *device, h Holder, from time.Time) *tenure {
+	if len(d.Tenures) >= maxTenures {
+		l.losses.Inputs++
+		return nil
+	}
+	d.Tenures = append(d.Tenures, &tenure{Holder: h, From: from})
+	return d.Tenures[len(d.Tenures)-1]
+}
+
+// reconcile checks the tenures against a collection, so that a lost event is not
+// a job that is never charged, or charged for ever. It returns the holders' shares.
+func (l *Ledger) reconcile(d *device, o *Observation, at time.Time) map[string]float64 {
+	// A job's share is split among its holders by the size of what each has.
+	crowd, weights := map[int]float64{}, map[string]float64{}
+	for _, h := range o.Holders {
+		crowd[h.Instance]++
+	}
+	weight := func(h Holder) float64 { return d.size(h.Instance) / crowd[h.Instance] }
+	for _, h := range o.Holders {
+		weights[h.Job.ID] += weight(h)
+	}
+	shares := map[string]float64{}
+	for _, h := range o.Holders {
+		h.Share = cmp.Or(o.Shares[h.Job.ID], weights[h.Job.ID]) * (weight(h) / weights[h.Job.ID])
+		t := d.tenureAfter(&h, at)
+		if t == nil {
+			if t = l.newTenure(d, h, at); t == nil {
+				continue
+			}
+		}
+		shares[h.key()] += h.Share
+		t.Job, t.Share, t.Listed = h.Job, max(t.Share, h.Share), at
+		t.confirm(at)
+		t.compare(h.Share, weight(h))
+	}
+
+	for _, t := range d.Tenures {
+		switch {
+		case !t.To.IsZero() || !at.After(t.Seen):
+		case len(o.Holders) == 0 && (o.Labels[t.Job.ID] || o.Labels[gpu.JobShared]):
+			t.confirm(at) // the collection has come without gpu.job.info
+		case o.blind():
+			t.Doubted = true
+		default:
+			t.Doubted = true
+			if t.Misses++; t.Misses >= missesToEnd {
+				t.To = t.Seen
+			}
+		}
+	}
+	return shares
+}
+
+// resolveDoubt gives the time in suspense to the job if it has been seen since, and else to nobody.
+func (l *Ledger) resolveDoubt(d *device, t *tenure) {
+	s := t.Suspense
+	if s == nil {
+		return
+	}
+	if t.Suspense = nil; t.Seen.Before(s.To) {
+		l.Nobody.add(d, s.span, s.Totals)
+	} else {
+		l.charge(d, t.Job, s.span, s.Totals)
+	}
+}
