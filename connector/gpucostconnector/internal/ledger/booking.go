@@ -98,12 +98,10 @@ func (l *Ledger) cuts(c collection) []time.Time {
 	return slices.CompactFunc(cuts, time.Time.Equal)
 }
 
-// divide makes the pieces, and gives each its energy. A piece is expected to have drawn the
-// power that was sampled with the same holders, and those that were not sampled the rest.
-// The energy counter has the last word on the sum.
+// divide makes the pieces. Each is expected to have drawn the power that was sampled with the same holders.
 func (in *interval) divide(cuts []time.Time, jumps []span) {
-	var expected, unsampled float64
 	in.pieces = make([]piece, len(cuts)-1)
+	var passed []*piece
 	for i := range in.pieces {
 		p := &in.pieces[i]
 		p.span = span{cuts[i], cuts[i+1]}
@@ -118,29 +116,32 @@ func (in *interval) divide(cuts []time.Time, jumps []span) {
 		p.claims, p.left, match = in.device.claims(p.span, in.closing, in.opening)
 		if in.follows && match != nil && match.Watts != nil && in.closing.answered() {
 			p.joules = new(*match.Watts * p.length().Seconds())
-			expected += *p.joules
-		} else {
+		}
+		passed = append(passed, p)
+	}
+	if in.closing != nil && in.closing.MeanWatts != nil {
+		in.spread(*in.closing.MeanWatts*in.length().Seconds(), passed)
+	}
+}
+
+// spread makes the pieces' energy add up to what the counter says. Those with no sample
+// get what the others leave, but are not taken to have drawn less than both samples.
+func (in *interval) spread(counted float64, pieces []*piece) {
+	var expected, unsampled, least float64
+	for _, p := range pieces {
+		if p.joules == nil {
 			unsampled += p.length().Seconds()
+		} else {
+			expected += *p.joules
 		}
 	}
-	if in.closing == nil || in.closing.MeanWatts == nil {
-		return
+	if in.opening != nil && in.opening.Watts != nil && in.closing.Watts != nil {
+		least = min(*in.opening.Watts, *in.closing.Watts)
 	}
-	counted := *in.closing.MeanWatts * in.length().Seconds()
-	rest, scale := max(counted-expected, 0), 1.0
-	if unsampled == 0 || rest == 0 {
-		scale = counted / cmp.Or(expected, 1)
-	}
-	for i := range in.pieces {
-		switch p := &in.pieces[i]; {
-		case p.jumped:
-		case p.joules == nil && unsampled > 0:
-			p.joules = new(rest * p.length().Seconds() / unsampled)
-		case p.joules != nil && expected == 0 && unsampled == 0:
-			*p.joules = counted * p.length().Seconds() / in.length().Seconds()
-		case p.joules != nil:
-			*p.joules *= scale
-		}
+	watts := max((counted-expected)/cmp.Or(unsampled, 1), least)
+	scale := counted / cmp.Or(expected+watts*unsampled, 1)
+	for _, p := range pieces {
+		p.joules = new(*cmp.Or(p.joules, new(watts*p.length().Seconds())) * scale)
 	}
 }
 
