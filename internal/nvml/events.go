@@ -68,7 +68,7 @@ func (s *session) listen() {
 func (s *session) stopListening() {
 	if s.events.set != nil {
 		s.drainEvents()
-		s.events.set.Free()
+		_ = s.events.set.Free()
 		s.events.set = nil
 	}
 }

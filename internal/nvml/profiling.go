@@ -212,7 +212,7 @@ func (p *profiler) advance(api gonvml.Interface, h handle, instance int, now tim
 		return p.taken == 2
 	}
 	p.older, p.newer = p.newer, p.older
-	ret := gonvml.SUCCESS
+	var ret status
 	if p.newer == nil {
 		if p.newer, ret = api.GpmSampleAlloc(); ret != gonvml.SUCCESS {
 			p.newer, p.taken = nil, 0
@@ -238,7 +238,7 @@ func (t *track) keepProfilers(wanted map[subject][]gauge) {
 		}
 		for _, sample := range []gonvml.GpmSample{p.older, p.newer} {
 			if sample != nil {
-				sample.Free()
+				_ = sample.Free()
 			}
 		}
 		delete(t.profilers, who)

@@ -52,7 +52,7 @@ func newSession(api gonvml.Interface, xids *xidRing) (*session, error) {
 	}
 	s := &session{api: api, symbols: map[string]bool{}, calls: map[gpu.Field]*call{}, system: gpu.Samples{}, events: events{ring: xids}}
 	if !s.has("nvmlDeviceGetCount_v2", "nvmlDeviceGetHandleByIndex_v2", "nvmlDeviceGetUUID") {
-		api.Shutdown()
+		_ = api.Shutdown()
 		return nil, errors.New("libnvidia-ml is too old to list the GPUs: upgrade the NVIDIA driver")
 	}
 	for i := range callTable {
@@ -180,10 +180,11 @@ func (d *device) dropTracks(open requests) {
 	}
 }
 
+// close ignores errors: they mean that the driver has gone already.
 func (s *session) close() {
 	s.stopListening()
 	for _, d := range s.devices {
 		d.dropTracks(nil)
 	}
-	s.api.Shutdown()
+	_ = s.api.Shutdown()
 }

@@ -145,9 +145,8 @@ faults:
 
 // everyMetric turns on all but the memory of processes, which NVML alone has.
 func everyMetric(config *Config) {
-	metrics := reflect.ValueOf(&config.Metrics).Elem()
-	for i := range metrics.NumField() {
-		metrics.Field(i).FieldByName("Enabled").SetBool(true)
+	for _, metric := range reflect.ValueOf(&config.Metrics).Elem().Fields() {
+		metric.FieldByName("Enabled").SetBool(true)
 	}
 	config.Metrics.GpuProcessMemoryUsage.Enabled = false
 }

@@ -84,7 +84,7 @@ func (f fakeSMI) run(_ context.Context, args ...string) (string, error) {
 			var row []string
 			for name := range strings.SplitSeq(names, ",") {
 				if fakeColumns[name] == 0 {
-					return "", fmt.Errorf("Field %q is not a valid field to query", name) //nolint:staticcheck // its own words
+					return "", fmt.Errorf("field %q is not a valid field to query", name)
 				}
 				row = append(row, f.value(i, fakeColumns[name]))
 			}
