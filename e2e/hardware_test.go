@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,4 +66,17 @@ func TestAnOperatorTakesTheGPUsAndGivesThemBack(t *testing.T) {
 		await(t, "samples", func() bool { return len(backend.points().After(resumed).Where("hw.power").Live()) >= 8 })
 		assert.Empty(t, backend.events().Where("gpu.status.change"))
 	})
+}
+
+func TestXIDsOnASplitGPUReachTheRightJobs(t *testing.T) {
+	t.Parallel()
+	node, backend := startSim(t, "node: {mig: [1]}"), startSink(t)
+	for instance, job := range map[string]string{"1.7": "small", "1.2": "large"} {
+		require.NoError(t, os.WriteFile(filepath.Join(node.jobsDir(), instance), []byte(job+"\n"), 0o600))
+	}
+	startAgent(t, backend.url, append(node.env(), "GPU_JOB_MAPPING_DIR="+node.jobsDir()))
+	backend.awaitEvents(t, 2, "gpu.job.start")
+	node.printk(strings.Replace(xidLine(1, 31, 100), "): 31", " GPU-I:02 GPU-CI:00): 31", 1), xidLine(1, 79, 100))
+	assert.Equal(t, []string{"large", "shared"}, backend.awaitEvents(t, 2, "gpu.xid").Attr("job_id"))
+	assert.ElementsMatch(t, []string{"small", "large"}, backend.awaitEvents(t, 2, "gpu.job.fault", "gpu.xid.code", "79").Attr("job_id"))
 }

@@ -56,16 +56,20 @@ func NewBatch(resource pcommon.Resource, scope, version string) Batch {
 // Add appends an event, and returns its attributes for the caller to fill in.
 func (b Batch) Add(h Header) pcommon.Map {
 	record := b.records.AppendEmpty()
-	record.SetEventName(h.Name)
 	record.SetTimestamp(pcommon.NewTimestampFromTime(h.Time))
 	record.SetObservedTimestamp(pcommon.NewTimestampFromTime(time.Now()))
 	record.SetSeverityNumber(severities[h.Severity])
 	record.SetSeverityText(strings.ToUpper(string(h.Severity)))
 	record.Body().SetStr(h.Body)
-	attributes := record.Attributes()
-	attributes.PutStr(KeyName, h.Name)
-	attributes.PutStr(gpu.KeyRecordUID, uuid.NewSHA1(uuid.NameSpaceOID, []byte(h.Name+"\x00"+strings.Join(h.Identity, "\x00"))).String())
-	return attributes
+	Name(record, h.Name, h.Identity...)
+	return record.Attributes()
+}
+
+// Name gives a record its name, and the uid that follows from that and its identity.
+func Name(record plog.LogRecord, name string, identity ...string) {
+	record.SetEventName(name)
+	record.Attributes().PutStr(KeyName, name)
+	record.Attributes().PutStr(gpu.KeyRecordUID, uuid.NewSHA1(uuid.NameSpaceOID, []byte(name+"\x00"+strings.Join(identity, "\x00"))).String())
 }
 
 // PutDevice names a GPU, as far as it is known.

@@ -3,11 +3,13 @@ package gpujobprocessor
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/plog"
 
+	"github.com/otelcolgpu/otelcol-gpu/internal/event"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
 )
@@ -18,15 +20,17 @@ func (o *owners) joinLogs(_ context.Context, logs plog.Logs) (plog.Logs, error) 
 		o.identity.putResource(rl.Resource())
 		resource := scanAttributes(rl.Resource().Attributes())
 		for _, sl := range rl.ScopeLogs().All() {
+			notices := plog.NewLogRecordSlice()
 			for _, record := range sl.LogRecords().All() {
-				o.joinRecord(record, resource)
+				o.joinRecord(record, resource, notices)
 			}
+			notices.MoveAndAppendTo(sl.LogRecords())
 		}
 	}
 	return logs, nil
 }
 
-func (o *owners) joinRecord(record plog.LogRecord, resource scan) {
+func (o *owners) joinRecord(record plog.LogRecord, resource scan, notices plog.LogRecordSlice) {
 	attributes := record.Attributes()
 	about := scanAttributes(attributes).orElse(resource)
 	o.identity.put(attributes)
@@ -40,11 +44,41 @@ func (o *owners) joinRecord(record plog.LogRecord, resource scan) {
 	device, instance := o.devices().resolve(about.subject)
 	putGPU(attributes, device, instance)
 	owner := o.at(device, instance, at)
-	if pid := numberAt(attributes, gpu.KeyPID); pid > 0 && len(owner.Holders) > 1 {
+	if instance == gpu.WholeGPU && strikesWholeGPU(attributes) {
+		// Its process, if it names one, was merely calling the driver.
+		notifyJobs(record, owner, notices)
+	} else if pid := numberAt(attributes, gpu.KeyPID); pid > 0 && len(owner.Holders) > 1 {
 		cgroups := o.processes.cgroups(pid, at)
 		if culprit := owner.Only(func(h ownership.Holder) bool { return cgroups.of(&h.Job) }); len(culprit.Holders) > 0 {
 			owner = culprit
 		}
 	}
 	putOwner(attributes, owner)
+}
+
+// strikesWholeGPU is false for a fault that ends with one application, and for one that a tenant could have made up.
+func strikesWholeGPU(attributes pcommon.Map) bool {
+	return textAt(attributes, "gpu.event.verified") == "true" && gpu.Action(textAt(attributes, "gpu.action")).Exceeds(gpu.ActionRestartApplication)
+}
+
+// notifyJobs repeats a shared GPU's fault for each of its jobs. The copies have
+// a name of their own, so that whoever counts faults still counts this one once.
+func notifyJobs(fault plog.LogRecord, owner ownership.Owner, notices plog.LogRecordSlice) {
+	if owner.JobID() != gpu.JobShared {
+		return
+	}
+	uid := textAt(fault.Attributes(), gpu.KeyRecordUID)
+	for i, holder := range owner.Holders {
+		sameJob := func(h ownership.Holder) bool { return h.ID == holder.ID }
+		if slices.IndexFunc(owner.Holders, sameJob) < i {
+			continue
+		}
+		notice := notices.AppendEmpty()
+		fault.CopyTo(notice)
+		event.Name(notice, "gpu.job.fault", uid, holder.ID)
+		attributes := notice.Attributes()
+		attributes.PutStr("gpu.fault.name", fault.EventName())
+		attributes.PutStr("gpu.fault.uid", uid)
+		putOwner(attributes, owner.Only(sameJob))
+	}
 }
