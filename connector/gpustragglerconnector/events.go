@@ -129,7 +129,7 @@ func stragglerBody(s *detect.Straggler, lasted time.Duration) string {
 	}
 	body := fmt.Sprintf("%s straggles in job %q: %s.", who, s.Job.ID, s.Evidence)
 	if s.Estimated {
-		body += fmt.Sprintf(" It is up to %.0f%% slower, and costs the job's %d GPUs about %.1f GPU-hours an hour.", 100*s.Slowdown, s.JobGPUs, s.LossRate)
+		body += fmt.Sprintf(" Lately it has been about %.0f%% slower, which costs the job's %d GPUs about %.1f GPU-hours an hour.", 100*s.Slowdown, s.JobGPUs, s.LossRate)
 	} else {
 		body += " What that costs cannot be told from the metrics."
 	}
