@@ -110,7 +110,7 @@ func hardwareBlame(events pdatatest.Items) pdatatest.Items {
 func TestEvaluateStragglers(t *testing.T) {
 	counts := tally{}
 	var delays, lossRatios []float64
-	eachTrial(14, 21*minute, func(trial *trial) {
+	eachTrial(len(fleet.Slowing), 21*minute, func(trial *trial) {
 		trial.Jobs[0].Span.To = 20 * minute
 		fault := fleet.Fault{
 			Kind: fleet.Slowing[trial.serial%len(fleet.Slowing)], Node: trial.IntN(len(trial.Nodes)), GPU: trial.IntN(8),
@@ -125,6 +125,9 @@ func TestEvaluateStragglers(t *testing.T) {
 		}
 		events, truths := trial.play(t)
 		counts.add("trials with a stall", len(stalls(events)) > 0)
+		for _, e := range stalls(events) {
+			t.Errorf("%v, %+v: %s", trial, fault, e.Body)
+		}
 		blamed := hardwareBlame(events)
 		for _, e := range blamed {
 			i := slices.IndexFunc(truths, func(truth fleet.Truth) bool { return truth.UUID == e.Attrs["gpu_uuid"] })
@@ -160,7 +163,6 @@ func TestEvaluateStragglers(t *testing.T) {
 	t.Logf("%v\nminutes to the event: %s\nestimated over true GPU-hours: %s", counts, percentiles(delays), percentiles(lossRatios))
 	assert.GreaterOrEqual(t, counts.ratio("recall"), 0.95)
 	assert.GreaterOrEqual(t, counts.ratio("precision: a planted fault, with its cause"), 0.95)
-	assert.Zero(t, counts["trials with a stall"][0])
 }
 
 func TestEvaluateBenignJobs(t *testing.T) {

@@ -115,3 +115,27 @@ func TestMostNodesMayDie(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []string{"sim-0000", "sim-0001", "sim-0003"}, nodes)
 }
+
+func TestACheckpointIsNoStallWhenItsWriterIsNotHeard(t *testing.T) {
+	// The checkpoint lasts from 17m30s to 24m.
+	for name, change := range map[string]func(*fleet.Plan){
+		"its agent is down":        func(p *fleet.Plan) { p.Nodes[0].AgentDown = fleet.Span{From: 20 * minute, To: 24 * minute} },
+		"it is the first to leave": func(p *fleet.Plan) { p.Jobs[0].Span.To, p.Nodes[1].Delay = 24*minute, minute },
+	} {
+		plan := lighter(oneJob(3, 2, 26*minute, fleet.LongCheckpoints))
+		change(&plan)
+		r := newRig(t, options{})
+		r.play(plan)
+		assert.Empty(t, r.events(), name)
+	}
+}
+
+func TestAnAgentThatStopsLaterIsALesserSuspect(t *testing.T) {
+	plan := lighter(stalled(3, fleet.HungRank))
+	plan.Nodes[0].AgentDown = from(7 * minute)
+	r := newRig(t, options{})
+	r.play(plan)
+	list := suspects(t, stalls(r.events()).Last())
+	require.Len(t, list, 2)
+	assert.Equal(t, []string{"odd_rank", "silent"}, []string{list[0].Kind, list[1].Kind})
+}

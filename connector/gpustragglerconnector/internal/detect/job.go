@@ -23,6 +23,8 @@ type job struct {
 	// unscored are the scores of GPUs that have left since then.
 	unscored []Score
 	stall    *Stall
+	// movingUntil is the age up to which the traffic of GPUs that have left rules out a stall.
+	movingUntil time.Duration
 }
 
 // site is a job's part of a node.
@@ -209,8 +211,9 @@ func (d *Detector) remove(m *member, why Ending) {
 	s, j := m.site, m.site.job
 	d.endEpisode(m, why)
 	j.unscore(m)
+	j.movingUntil = max(j.movingUntil, j.age+d.config.StallAfter-s.sinceTraffic(d.config.Window))
 	j.size--
-	m.device.member, s.members = nil, without(s.members, m)
+	m.member, s.members = nil, without(s.members, m)
 	if len(s.members) > 0 {
 		return
 	}

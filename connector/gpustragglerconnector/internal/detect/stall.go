@@ -2,6 +2,7 @@ package detect
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -62,11 +63,7 @@ func (d *Detector) watchForStall(j *job, reporting []*member) {
 	var workers, still []*member
 	var onsets []time.Time
 	var resting int
-	moving := false
 	for _, m := range reporting {
-		ago := m.node.latest.Sub
-		// A port's traffic may be another job's.
-		moving = moving || ago(m.moved) < d.config.StallAfter || len(m.node.sites) == 1 && ago(m.node.moved) < d.config.StallAfter
 		if m.worked < d.config.Window/2 {
 			continue
 		}
@@ -74,7 +71,7 @@ func (d *Detector) watchForStall(j *job, reporting []*member) {
 		if m.collapsed.IsZero() {
 			continue
 		}
-		if resting++; ago(m.collapsed) >= d.config.StallAfter {
+		if resting++; m.node.latest.Sub(m.collapsed) >= d.config.StallAfter {
 			still, onsets = append(still, m), append(onsets, m.site.inJobTime(m.collapsed, d.config.Window))
 		}
 	}
@@ -85,7 +82,7 @@ func (d *Detector) watchForStall(j *job, reporting []*member) {
 		return
 	}
 	odd := len(workers) - len(still)
-	if moving || j.size < 2 || len(still) <= odd || odd > max(len(workers)/10, 1) {
+	if j.size < 2 || len(still) <= odd || odd > max(len(workers)/10, 1) || d.movesData(j) {
 		return
 	}
 	usual := medianActivity(still, func(m *member) activity { return m.usual })
@@ -100,6 +97,27 @@ func (d *Detector) watchForStall(j *job, reporting []*member) {
 		Evidence: describeCollapse(usual, now), Suspects: d.suspects(j, reporting, began),
 	}
 	d.found.Stalls = append(d.found.Stalls, *j.stall)
+}
+
+// sinceTraffic is how long ago the site last moved data.
+func (s *site) sinceTraffic(window time.Duration) time.Duration {
+	now, moved := s.node.latest, time.Time{}
+	if s.silent(window) {
+		now = now.Add(s.unheard())
+	}
+	if len(s.node.sites) == 1 { // or else a port's traffic may be another job's
+		moved = s.node.moved
+	}
+	for _, m := range s.members {
+		moved = later(moved, m.moved)
+	}
+	return now.Sub(moved)
+}
+
+// movesData reports whether the job has had traffic within StallAfter. That of a node
+// which is silent, or has left, counts too: it may be the one that writes the checkpoint.
+func (d *Detector) movesData(j *job) bool {
+	return j.age < j.movingUntil || slices.ContainsFunc(j.sites, func(s *site) bool { return s.sinceTraffic(d.config.Window) < d.config.StallAfter })
 }
 
 func (d *Detector) endStall(j *job, why Ending) {

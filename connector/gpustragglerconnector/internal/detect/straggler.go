@@ -123,7 +123,7 @@ func estimateLosses(j *job, verdicts []verdict) {
 
 // update moves a GPU's episode on by one judgement.
 func (d *Detector) update(j *job, v *verdict) {
-	m, e := v.member, &v.member.episode
+	m, e := v.member, &v.episode
 	if v.score >= 1 && e.Cause == CauseNone && v.cause != CauseNone {
 		d.endEpisode(m, Explained)
 	}

@@ -20,6 +20,8 @@ const (
 	// afterOnset may be an effect, or the cause of a stall that began in a checkpoint.
 	afterOnset
 	onlyOdd
+	// silentLater is as likely to be an agent that is restarting.
+	silentLater
 	// longBefore is trouble with which the job went on working.
 	longBefore
 )
@@ -76,12 +78,14 @@ func (d *Detector) suspects(j *job, reporting []*member, onset time.Time) []Susp
 
 // add takes a suspect whose trouble began at a time of its node, and adds that to the evidence.
 func (q *inquiry) add(s *site, suspect Suspect, g grade, at time.Time) {
-	r := ranked{Suspect: suspect, grade: g, after: s.inJobTime(at, q.window).Sub(q.onset)}
+	r := ranked{Suspect: suspect, tier: atOnset, grade: g, after: s.inJobTime(at, q.window).Sub(q.onset)}
 	switch {
 	case r.after < -q.window/2:
 		r.tier = longBefore
 	case g == lesserFault && r.after > q.window/5:
 		r.tier = longBefore // the watchdog's killing leaves XIDs everywhere
+	case g == goneSilent && r.after > q.window/5:
+		r.tier = silentLater
 	case r.after > q.window/5:
 		r.tier = afterOnset
 	}
@@ -178,8 +182,8 @@ func (q *inquiry) oddRanks(reporting []*member) {
 	var looks []look
 	for _, m := range reporting {
 		if m.worked > 0 {
-			// The first samples after the onset may be from before it, by this node's clock.
-			from := m.node.latest.Add(-min(m.site.job.now.Sub(q.onset)*3/4, q.window))
+			// Earlier samples may be of a checkpoint, or by this node's clock from before the onset.
+			from := m.node.latest.Add(-min(m.site.job.now.Sub(q.onset)*3/4, q.window/4))
 			samples := slices.Collect(m.since(from))
 			looks = append(looks, look{m, meansOf(samples, 1)})
 		}
