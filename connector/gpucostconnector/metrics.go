@@ -1,6 +1,7 @@
 package gpucostconnector
 
 import (
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/connector"
@@ -103,8 +104,7 @@ func (w *metricsWriter) seriesOf(p place, g ledger.GPU) (all []series) {
 
 	// Meters that differ only in currency, as just after that has changed, have the other series in common. The newest has them.
 	has := map[seriesKey]bool{}
-	for i := len(g.Meters) - 1; i >= 0; i-- {
-		m := g.Meters[i]
+	for _, m := range slices.Backward(g.Meters) {
 		var tenant []metadata.MetricAttributeOption
 		if m.Tenant != "" {
 			tenant = append(tenant, metadata.WithTenantMetricAttribute(m.Tenant))

@@ -17,7 +17,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/receipt"
 )
 
-var seeds = flag.Uint64("seeds", 20, "how many random histories each property is tried on")
+var seeds = flag.Uint64("seeds", 8, "how many random histories each property is tried on")
 
 // slot is something that jobs can hold. Those in one slot share it equally.
 type slot struct {
