@@ -3,6 +3,7 @@
 package field
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"math"
@@ -39,8 +40,8 @@ const (
 // Level is the kind of hardware to read a field on.
 type Level string
 
-// The levels. GPU covers the fields that DCGM files under MIG instances, and
-// Other those of vGPUs and ConnectX cards.
+// The levels. GPU covers the fields that DCGM files under MIG instances, and the vGPU
+// licence status, which it reads from the GPU. Other is vGPUs and ConnectX cards.
 const (
 	Global Level = "global"
 	GPU    Level = "gpu"
@@ -57,14 +58,15 @@ const (
 var table string
 
 type catalogue struct {
-	byID map[gpu.Field]Info
-	// byName has its keys in upper case.
+	byID   map[gpu.Field]Info
 	byName map[string]gpu.Field
-	names  []string
+	// spellings has the first name that each upper-case text stands for.
+	spellings map[string]string
+	names     []string
 }
 
 var load = sync.OnceValue(func() catalogue {
-	c := catalogue{byID: map[gpu.Field]Info{}, byName: map[string]gpu.Field{}}
+	c := catalogue{byID: map[gpu.Field]Info{}, byName: map[string]gpu.Field{}, spellings: map[string]string{}}
 	_, rows, _ := strings.Cut(table, "\n")
 	for row := range strings.Lines(rows) {
 		cells := strings.Fields(row)
@@ -76,7 +78,8 @@ var load = sync.OnceValue(func() catalogue {
 		c.byID[id] = Info{ID: id, Name: names[0], Type: Type(cells[1]), Level: Level(cells[2])}
 		c.names = append(c.names, names...)
 		for _, name := range names {
-			c.byName[strings.ToUpper(name)] = id
+			upper := strings.ToUpper(name)
+			c.byName[name], c.spellings[upper] = id, cmp.Or(c.spellings[upper], name)
 		}
 	}
 	return c
@@ -88,12 +91,22 @@ func ByID(id gpu.Field) (Info, bool) {
 	return info, ok
 }
 
+// ByName finds a field by any name that it has had, in any letter case, and says how
+// DCGM spells that name. Some 1.x names differ from later ones in their case alone.
+func ByName(text string) (info Info, name string, ok bool) {
+	c := load()
+	if _, exact := c.byName[text]; !exact {
+		text = c.spellings[strings.ToUpper(text)]
+	}
+	id, ok := c.byName[text]
+	return c.byID[id], text, ok
+}
+
 // Lookup finds a field by its decimal id, or by any name that it has had, in any letter case.
 func Lookup(text string) (Info, error) {
 	text = strings.TrimSpace(text)
-	c := load()
-	if id, ok := c.byName[strings.ToUpper(text)]; ok {
-		return c.byID[id], nil
+	if info, _, ok := ByName(text); ok {
+		return info, nil
 	}
 	if strings.Trim(text, "0123456789") != "" {
 		return Info{}, fmt.Errorf("DCGM has no field %.80q; the nearest name is %s", text, Nearest(text))

@@ -38,3 +38,16 @@ func TestLookupNamesTheMistake(t *testing.T) {
 		assert.EqualError(t, err, want)
 	}
 }
+
+func TestByNameGivesDCGMsSpelling(t *testing.T) {
+	for text, want := range map[string]string{
+		"dcgm_fi_dev_gpu_temp":   "DCGM_FI_DEV_GPU_TEMP",
+		"DCGM_GPU_TEMP":          "dcgm_gpu_temp",
+		"dcgm_fi_prof_sm_active": "dcgm_fi_prof_sm_active",
+		"Dcgm_Fi_Prof_Sm_Active": "DCGM_FI_PROF_SM_ACTIVE",
+	} {
+		_, name, ok := ByName(text)
+		assert.True(t, ok)
+		assert.Equal(t, want, name)
+	}
+}

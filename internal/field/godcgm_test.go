@@ -1,6 +1,6 @@
 //go:build cgo
 
-package field
+package field_test
 
 import (
 	"os"
@@ -15,12 +15,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/dcgm/dcgmtest"
+	"github.com/otelcolgpu/otelcol-gpu/internal/field"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 )
 
 func TestNamesAreGoDCGMs(t *testing.T) {
-	for _, name := range load().names {
-		info, err := Lookup(name)
+	for _, name := range field.Names() {
+		info, err := field.Lookup(name)
 		require.NoError(t, err)
 		id, _ := dcgm.GetFieldID(name)
 		assert.EqualValues(t, id, info.ID, name)
@@ -37,16 +38,16 @@ func TestNamesAreGoDCGMs(t *testing.T) {
 	notAField := regexp.MustCompile(`_FIELD_ID$|_INTERNAL_FIELDS_|_UNKNOWN$`)
 	for _, row := range rows {
 		if !notAField.MatchString(row[1]) {
-			assert.Contains(t, load().byName, strings.ToUpper(row[1]))
+			assert.Contains(t, field.Names(), row[1])
 		}
 	}
 }
 
 func TestTypesAndLevelsAreDCGMs(t *testing.T) {
-	types := map[byte]Type{'i': Int, 'd': Double, 's': String, 'b': Binary, 't': Timestamp}
-	levels := map[dcgm.Field_Entity_Group]Level{
-		dcgm.FE_GPU: GPU, dcgm.FE_GPU_I: GPU, dcgm.FE_GPU_CI: GPU,
-		dcgm.FE_SWITCH: Switch, dcgm.FE_LINK: Link, dcgm.FE_CPU: CPU, dcgm.FE_CPU_CORE: Core,
+	types := map[byte]field.Type{'i': field.Int, 'd': field.Double, 's': field.String, 'b': field.Binary, 't': field.Timestamp}
+	levels := map[dcgm.Field_Entity_Group]field.Level{
+		dcgm.FE_GPU: field.GPU, dcgm.FE_GPU_I: field.GPU, dcgm.FE_GPU_CI: field.GPU,
+		dcgm.FE_SWITCH: field.Switch, dcgm.FE_LINK: field.Link, dcgm.FE_CPU: field.CPU, dcgm.FE_CPU_CORE: field.Core,
 	}
 	installation := dcgmtest.Real(t)
 	installation.Isolated(t, installation.Lib(), func() {
@@ -57,16 +58,19 @@ func TestTypesAndLevelsAreDCGMs(t *testing.T) {
 		defer stop()
 		require.Zero(t, dcgm.FieldsInit())
 		all := dcgm.GetAllSupportedFieldsMetadata()
-		assert.Len(t, load().byID, len(all))
+		assert.Len(t, all, field.Count())
 		for id, meta := range all {
 			level, ok := levels[meta.EntityLevel]
-			if meta.Scope == 0 {
-				level = Global
-			} else if !ok {
-				level = Other
+			switch {
+			case meta.Scope == 0:
+				level = field.Global
+			case id == dcgm.DCGM_FI_DEV_VGPU_LICENSE_STATUS:
+				level = field.GPU
+			case !ok:
+				level = field.Other
 			}
-			info, _ := ByID(gpu.Field(id))
-			assert.Equal(t, Info{gpu.Field(id), info.Name, types[meta.FieldType], level}, info)
+			info, _ := field.ByID(gpu.Field(id))
+			assert.Equal(t, field.Info{ID: gpu.Field(id), Name: info.Name, Type: types[meta.FieldType], Level: level}, info)
 		}
 	})
 }

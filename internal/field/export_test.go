@@ -1,0 +1,5 @@
+package field
+
+func Names() []string { return load().names }
+
+func Count() int { return len(load().byID) }
