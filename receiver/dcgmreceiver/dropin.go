@@ -1,37 +1,105 @@
 package dcgmreceiver
 
 import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
+	"go.uber.org/zap"
 
+	"github.com/otelcolgpu/otelcol-gpu/internal/dropin"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/lifecycle"
 )
 
-// DropInConfig is the part of Config that is about standing in for dcgm-exporter.
-type DropInConfig struct {
-	// Naming lists otel, dcgm_exporter, or both.
-	Naming []string `mapstructure:"naming"`
+// dropIn writes dcgm-exporter's series. It does nothing if writer is nil.
+type dropIn struct {
+	writer *dropin.Writer
+	logger *zap.Logger
+	status *lifecycle.Status
+	// textLog is set if the kernel log is a text file, none of whose faults is verified.
+	textLog bool
+
+	// mu is not taken by fault, which must not wait for the file.
+	mu   sync.Mutex
+	file dropin.File
+	list dropin.List
 }
 
-func defaultDropInConfig() DropInConfig { return DropInConfig{Naming: []string{"otel"}} }
+// newDropIn is called from Start, once r.status is set.
+func newDropIn(r *dcgmReceiver) (*dropIn, error) {
+	c := r.config.DropInConfig
+	if !slices.Contains(c.Naming, namingExporter) {
+		return &dropIn{}, nil
+	}
+	e := c.Exporter
+	d := &dropIn{logger: r.settings.Logger, status: r.status, file: c.file()}
+	var err error
+	if c.FieldsFile == "" {
+		d.list, err = d.file.Release.Default()
+	} else {
+		d.list, _, err = d.file.Read()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("fields_file: %w", err)
+	}
+	if info, err := os.Stat(r.config.KernelLog.Path); err == nil {
+		d.textLog = info.Mode().IsRegular()
+	}
 
-func (DropInConfig) validate() error { return nil }
+	options := dropin.Options{
+		HostLabel: cmp.Or(e.HostLabel, "Hostname"), Host: r.nodeName,
+		OldNamespace: e.OldNamespace, DashedModel: e.ReplaceBlanksInModelName, WholeGPUs: !e.MIGInstances,
+		XIDWindow: e.XIDCountWindow, ClockWindow: e.ClockEventsCountWindow,
+		Describe: !c.otel(), Version: r.settings.BuildInfo.Version,
+		Explain: func(code int) string { return r.catalogue.Judge(gpu.Fault{Kind: gpu.KindXID, Code: code}).Explanation },
+	}
+	switch {
+	case e.HostLabel == noHostLabel:
+		options.Host = ""
+	case e.HostLabel == "" && d.file.Release == dropin.Release49:
+		options.HostLabel = "hostname"
+	}
+	d.writer = dropin.NewWriter(options, time.Now())
+	return d, nil
+}
 
-// otel reports whether the hw.* and gpu.* metrics are wanted.
-func (DropInConfig) otel() bool { return true }
-
-// dropIn writes dcgm-exporter's series.
-type dropIn struct{}
-
-// newDropIn is called from Start, once r.status and r.boot are set.
-func newDropIn(*dcgmReceiver) (*dropIn, error) { return &dropIn{}, nil }
-
-// request is called before each collection.
-func (*dropIn) request() gpu.Request { return gpu.Request{} }
+// request is called before each collection, and takes up any edit of the file.
+func (d *dropIn) request() gpu.Request {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.file.Path != "" {
+		list, edited, err := d.file.Read()
+		if err != nil {
+			err = fmt.Errorf("the previous list stays in use until this is put right: %w", err)
+		} else if d.list = list; edited {
+			d.logger.Info("Read fields_file again", zap.String("path", d.file.Path), zap.Int("rows", len(list)))
+		}
+		d.status.Set("The reloading of fields_file", err)
+	}
+	return d.list.Request()
+}
 
 // fault is called from any goroutine, with the monitor's lock held, for count occurrences of a fault.
-func (*dropIn) fault(gpu.Fault, int) {}
+func (d *dropIn) fault(f gpu.Fault, count int) {
+	// Sites drain nodes on these series, which have no label to say that a tenant may have written the line.
+	if d.writer == nil || !f.Verified && !d.textLog {
+		return
+	}
+	if !d.writer.Fault(f, count, time.Now()) {
+		d.status.Warn(fmt.Sprintf("There have been over %d combinations of GPU and XID, so dcgm-exporter's series leave out the oldest.", dropin.MaxXIDKinds))
+	}
+}
 
 // write adds a collection's series to metrics. The snapshot is empty while the source is down.
-func (*dropIn) write(time.Time, gpu.Snapshot, pmetric.Metrics) {}
+func (d *dropIn) write(now time.Time, snapshot gpu.Snapshot, metrics pmetric.Metrics) {
+	if d.writer != nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.writer.Write(now, d.list, snapshot, metrics)
+	}
+}
