@@ -42,6 +42,8 @@ type Config struct {
 	Slurm      SlurmConfig      `mapstructure:"slurm"`
 	MappingDir MappingDirConfig `mapstructure:"mapping_dir"`
 
+	DCGMExporter DCGMExporterConfig `mapstructure:"dcgm_exporter"`
+
 	_ struct{} // prevents unkeyed literals, so that fields can be added
 }
 
@@ -121,6 +123,18 @@ func (c *Config) slurmOptions() slurm.Options {
 // MappingDirConfig names dcgm-exporter's HPC job-mapping directory, if there is one.
 type MappingDirConfig struct {
 	Path string `mapstructure:"path"`
+
+	_ struct{}
+}
+
+// DCGMExporterConfig says which labels go on the series of the dcgm receiver's dcgm_exporter naming.
+type DCGMExporterConfig struct {
+	// JoinLabels adds cluster, node, gpu_uuid and the PointAttributes.
+	JoinLabels bool `mapstructure:"join_labels"`
+	// PodUID adds pod_uid.
+	PodUID bool `mapstructure:"pod_uid"`
+	// EachPod copies the series of a shared device for each container that holds it.
+	EachPod bool `mapstructure:"each_pod"`
 
 	_ struct{}
 }

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
+	"github.com/otelcolgpu/otelcol-gpu/internal/dropin"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
 )
@@ -30,6 +31,8 @@ type pass struct {
 	holds map[moment]*hold
 	// recent, by GPU index, spares even the map.
 	recent [16]*hold
+	// claimants does the same for drop-in series.
+	claimants map[claimants][]labels
 	// resource is the current one, and collected the time of the batch's latest GPU collection.
 	resource  scan
 	collected pcommon.Timestamp
@@ -59,7 +62,11 @@ func (j *metricsJoiner) process(ctx context.Context, metrics pmetric.Metrics) (p
 		p.resource = scanAttributes(rm.Resource().Attributes())
 		p.learnDescriptions(rm)
 		for _, sm := range rm.ScopeMetrics().All() {
-			sm.Metrics().RemoveIf(func(m pmetric.Metric) bool { return !p.joinMetric(m) })
+			join := p.joinMetric
+			if sm.Scope().Name() == dropin.ScopeName {
+				join = p.joinDropIn
+			}
+			sm.Metrics().RemoveIf(func(m pmetric.Metric) bool { return !join(m) })
 		}
 	}
 	if p.collected != 0 {

@@ -35,6 +35,9 @@ type series struct {
 	Unwatched bool `json:"unwatched,omitempty"`
 
 	touched bool
+	// claims are the outgoing series of a drop-in series, and dated the holders at the time of each of its XIDs.
+	claims []claim
+	dated  map[pcommon.Timestamp][]labels
 }
 
 type retired struct {

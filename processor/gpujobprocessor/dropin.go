@@ -1,0 +1,249 @@
+package gpujobprocessor
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/dropin"
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
+)
+
+const (
+	keyHPCJob      = "hpc_job"
+	podLabelPrefix = "k8s.pod.label."
+)
+
+// podKeys are dcgm-exporter's labels for a pod, with those of its release 1.x.
+var podKeys = []struct{ detail, name, oldName string }{
+	{ownership.KeyPod, "pod", "pod_name"},
+	{ownership.KeyNamespace, "namespace", "pod_namespace"},
+	{ownership.KeyContainer, "container", "container_name"},
+}
+
+// sharing says what becomes of a series whose device has several holders.
+type sharing int
+
+const (
+	// copyForJobs is what dcgm-exporter does: each HPC job gets a copy, and pods do if each_pod is set.
+	copyForJobs sharing = iota
+	copyForAll
+	copyForNone
+)
+
+// claim is one of the series that a drop-in series goes out as.
+type claim struct {
+	labels labels
+	value  float64
+}
+
+// claimants is the key under which a batch keeps a device's sets of labels.
+type claimants struct {
+	moment
+	sharing
+	oldNames bool
+}
+
+// joinDropIn gives a metric of our receiver's dcgm_exporter naming that program's
+// labels for pods and jobs. It reports whether the metric is to be kept.
+func (p *pass) joinDropIn(m pmetric.Metric) bool {
+	var points pmetric.NumberDataPointSlice
+	switch {
+	case m.Name() == gpu.MetricInfo:
+		return false // it was there only to be learned from
+	case m.Type() == pmetric.MetricTypeGauge:
+		points = m.Gauge().DataPoints()
+	case m.Type() == pmetric.MetricTypeSum:
+		points = m.Sum().DataPoints()
+	default:
+		return true
+	}
+	how := copyForJobs
+	if dropin.IsPower(m.Name()) {
+		how = copyForNone
+	}
+	// A scraped dcgm-exporter may have the same series, so the scope is part of the key.
+	before, family := points.Len(), xxhash.Sum64String(dropin.ScopeName+m.Name())+uint64(m.Type())
+	points.RemoveIf(func(point pmetric.NumberDataPoint) bool { return !p.joinDropInPoint(family, point, how) })
+	p.dropped += before - points.Len()
+	p.handOver.MoveAndAppendTo(points)
+	return points.Len() > 0
+}
+
+func (p *pass) joinDropInPoint(family uint64, point pmetric.NumberDataPoint, how sharing) bool {
+	attributes, joinLabels := point.Attributes(), p.owners.config.DCGMExporter.JoinLabels
+	about := scanAttributes(attributes)
+	if joinLabels {
+		p.owners.identity.put(attributes)
+	}
+	if !about.isGPU() {
+		return true
+	}
+	s, isNew := p.series.get(family + about.hash)
+	if s == nil {
+		return false
+	}
+	ended := point.Flags().NoRecordedValue()
+	if isNew && !ended {
+		p.owners.learn(sightingOf(about.subject, attributes))
+	}
+	if joinLabels {
+		attributes.PutStr(gpu.KeyUUID, about.uuid)
+	}
+
+	_, oldNames := attributes.Get(dropin.KeyOldUUID)
+	claims, previous := s.claims, s.claims
+	if !ended {
+		claims = p.claimsOn(point, claimants{moment{about.subject, point.Timestamp()}, how, oldNames}, s)
+		s.claims = claims
+	} else if s.claims = nil; len(claims) == 0 {
+		return true
+	}
+	point.Exemplars().RemoveIf(func(pmetric.Exemplar) bool { return true })
+	copyFor := func(c claim) pmetric.NumberDataPoint {
+		other := p.handOver.AppendEmpty()
+		point.CopyTo(other)
+		c.put(other)
+		return other
+	}
+	for _, old := range previous {
+		if !slices.ContainsFunc(claims, old.sameSeries) {
+			end(copyFor(old))
+		}
+	}
+	for _, c := range claims[1:] {
+		copyFor(c)
+	}
+	claims[0].put(point)
+	if ended {
+		end(point)
+	}
+	return true
+}
+
+func (c claim) sameSeries(other claim) bool { return slices.Equal(c.labels, other.labels) }
+
+// put never lets a pod's own label take the place of one of the series'.
+func (c claim) put(point pmetric.NumberDataPoint) {
+	point.SetDoubleValue(c.value)
+	for _, l := range c.labels {
+		if _, taken := point.Attributes().Get(l.Key); !taken {
+			point.Attributes().PutStr(l.Key, l.Value)
+		}
+	}
+}
+
+// claimsOn gives at least one claim. A point with exemplars is about XIDs: each
+// exemplar is a part of its value, which goes to those who held the device at that time.
+func (p *pass) claimsOn(point pmetric.NumberDataPoint, who claimants, s *series) (claims []claim) {
+	if point.Exemplars().Len() == 0 {
+		for _, l := range p.labelSets(who) {
+			claims = append(claims, claim{l, amountOf(point).float()})
+		}
+		return claims
+	}
+	who.sharing = copyForAll
+	dated := map[pcommon.Timestamp][]labels{}
+	for _, exemplar := range point.Exemplars().All() {
+		// The last XID may be older than the history, so its holders are remembered.
+		who.time = exemplar.Timestamp()
+		sets, known := s.dated[who.time]
+		if !known || !p.ownerOf(who.moment).Unknown {
+			sets = p.labelSets(who)
+		}
+		dated[who.time] = sets
+		for _, l := range sets {
+			c := claim{l, exemplar.DoubleValue()}
+			if i := slices.IndexFunc(claims, c.sameSeries); i >= 0 {
+				claims[i].value += c.value
+			} else {
+				claims = append(claims, c)
+			}
+		}
+	}
+	s.dated = dated
+	return claims
+}
+
+func (p *pass) ownerOf(m moment) ownership.Owner {
+	h := p.holdAt(m.subject, m.time)
+	return p.owners.at(h.device, h.instance, m.time.AsTime())
+}
+
+// labelSets gives the labels of each copy of a device's series. There is at least one.
+func (p *pass) labelSets(who claimants) []labels {
+	if sets, ok := p.claimants[who]; ok {
+		return sets
+	}
+	config, owner := p.owners.config, p.ownerOf(who.moment)
+	var sets []labels
+	pods := false
+	for _, holder := range owner.Holders {
+		pods = pods || holder.Details[ownership.KeyPod] != ""
+		l := config.exporterLabels(ownership.Owner{Holders: []ownership.Holder{holder}}, who.oldNames)
+		if !slices.ContainsFunc(sets, func(other labels) bool { return slices.Equal(l, other) }) {
+			sets = append(sets, l)
+		}
+	}
+	if len(sets) == 0 || who.sharing == copyForNone || who.sharing == copyForJobs && pods && !config.DCGMExporter.EachPod {
+		sets = []labels{config.exporterLabels(owner, who.oldNames)}
+	}
+	if p.claimants == nil {
+		p.claimants = map[claimants][]labels{}
+	}
+	p.claimants[who] = sets
+	return sets
+}
+
+// exporterLabels names an owner as dcgm-exporter would. A name on which its holders differ is "shared".
+func (c *Config) exporterLabels(owner ownership.Owner, oldNames bool) (l labels) {
+	add := func(key, value string) {
+		if value != "" && !slices.ContainsFunc(l, func(other label) bool { return other.Key == key }) {
+			l = append(l, label{key, value})
+		}
+	}
+	common := func(detail, otherwise string) string {
+		for _, h := range owner.Holders {
+			if owner.Unknown || h.Details[detail] != owner.Holders[0].Details[detail] {
+				return otherwise
+			}
+		}
+		return owner.Holders[0].Details[detail]
+	}
+	if c.DCGMExporter.JoinLabels {
+		for _, pair := range labelsOf(owner, c.PointAttributes) {
+			add(pair.Key, pair.Value)
+		}
+	}
+	if len(owner.Holders) == 0 {
+		return l
+	}
+	details := owner.Holders[0].Details
+	if details[ownership.KeyPod] == "" {
+		add(keyHPCJob, owner.JobID())
+		return l
+	}
+	for _, key := range podKeys {
+		if oldNames {
+			key.name = key.oldName
+		}
+		add(key.name, common(key.detail, gpu.JobShared))
+	}
+	if c.DCGMExporter.PodUID {
+		add("pod_uid", common(ownership.KeyPodUID, ""))
+	}
+	for _, detail := range slices.Sorted(maps.Keys(details)) {
+		if key, ok := strings.CutPrefix(detail, podLabelPrefix); ok {
+			add(underscores.Replace(key), common(detail, ""))
+		}
+	}
+	return l
+}
+
+// underscores covers all that the key of a Kubernetes label can have, and a Prometheus label cannot.
+var underscores = strings.NewReplacer(".", "_", "/", "_", "-", "_")
