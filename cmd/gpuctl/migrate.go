@@ -1,5 +1,241 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
-func newMigrateCommand() *cobra.Command { return &cobra.Command{Use: "migrate"} }
+	"github.com/spf13/cobra"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/dropin"
+)
+
+func newMigrateCommand() *cobra.Command {
+	var release string
+	command := &cobra.Command{
+		Use:   "migrate [--release 4.9] -- FLAGS",
+		Short: "Turn dcgm-exporter's flags and variables into a collector config",
+		Long: `Migrate takes dcgm-exporter's flags, and its variables from the environment,
+and prints a config that gives the same series on the same address. Whatever
+has no equivalent is named on standard error, and at the top of the config.
+Run it where dcgm-exporter's files are, so that it can check them.`,
+		Example: `  gpuctl migrate -- -k -f /etc/dcgm-exporter/dcp-metrics-included.csv > config.yaml
+  DCGM_EXPORTER_INTERVAL=10000 gpuctl migrate`,
+		RunE: func(command *cobra.Command, args []string) error {
+			if !slices.Contains([]dropin.Release{"", dropin.Release48, dropin.Release49}, dropin.Release(release)) {
+				return fmt.Errorf("--release %q is not 4.8, which stands for earlier ones too, or 4.9", release)
+			}
+			m, err := migrate(args, os.Environ(), dropin.Release(release))
+			if err != nil {
+				return err
+			}
+			for _, note := range m.notes {
+				command.PrintErrln(note)
+			}
+			return m.print(command.OutOrStdout())
+		},
+	}
+	command.Flags().StringVar(&release, "release", "", "dcgm-exporter's release, 4.8 or 4.9 (default: 4.9 if the counters file has its names)")
+	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w; put -- before dcgm-exporter's flags", err)
+	})
+	return command
+}
+
+// defaultCounters is the file that dcgm-exporter reads if it is given none.
+var defaultCounters = "/etc/dcgm-exporter/default-counters.csv"
+
+// migration is what a config is made from.
+type migration struct {
+	settings exporterSettings
+	receiver receiverConfig
+	job      jobConfig
+	server   serverConfig
+	logs     logsConfig
+	notes    []string
+}
+
+func (m *migration) note(format string, args ...any) {
+	m.notes = append(m.notes, fmt.Sprintf(format, args...))
+}
+
+func migrate(args, environment []string, release dropin.Release) (*migration, error) {
+	s, unknown, err := readExporterSettings(args, environment)
+	if err != nil {
+		return nil, err
+	}
+	m := &migration{settings: s}
+	m.receiver.Naming = []string{"dcgm_exporter"}
+	e := &m.receiver.Exporter
+	e.OldNamespace, e.DashedModel = s.on("use-old-namespace"), s.on("replace-blanks-in-model-name")
+	if s.on("no-hostname") {
+		e.HostLabel = "none"
+		m.note("dcgm-exporter 4.8.2 ignores --no-hostname. If your series have a host label all the same, remove host_label.")
+	}
+	m.counters(release)
+	m.schedulers()
+	if err := errors.Join(m.durations(), m.engine(), m.devices(), m.serve(), m.logging()); err != nil {
+		return nil, err
+	}
+	for _, f := range exporterFlags {
+		if f.instead != "" && s[f.name] != f.initial {
+			m.note("--%s has no equivalent: %s.", f.name, f.instead)
+		}
+	}
+	for _, variable := range unknown {
+		m.note("%q is not a variable of dcgm-exporter 4.8.2, and is left out.", variable)
+	}
+	return m, nil
+}
+
+func (m *migration) counters(release dropin.Release) {
+	path := m.settings["collectors"]
+	if _, err := os.Stat(defaultCounters); path == "" && err == nil {
+		path = defaultCounters // sites edit it in place
+	}
+	if path != "" {
+		_, _, err := (&dropin.File{Path: path, Release: release}).Read()
+		if release == "" && errors.Is(err, dropin.ErrLaterRelease) {
+			release = dropin.Release49
+			_, _, err = (&dropin.File{Path: path, Release: release}).Read()
+		}
+		if err != nil {
+			m.note("The collector will not start until it can use the counters file: %v", err)
+		} else if strings.HasPrefix(path, "/etc/dcgm-exporter/") {
+			m.note("Keep %q when you remove dcgm-exporter, or copy it and change fields_file.", path)
+		}
+	}
+	m.receiver.FieldsFile, m.receiver.Exporter.Release = literal(path), string(release)
+}
+
+func (m *migration) durations() error {
+	var errs []error
+	read := func(name string, least, unless time.Duration) time.Duration {
+		n, err := strconv.ParseInt(m.settings[name], 10, 32)
+		d := time.Duration(n) * time.Millisecond
+		switch {
+		case err != nil || n <= 0:
+			errs = append(errs, fmt.Errorf("--%s %q is not a number of milliseconds", name, m.settings[name]))
+		case d < least:
+			m.note("--%s is raised to %v, which is the least.", name, least)
+			return least
+		case d == unless:
+			return 0
+		}
+		return d
+	}
+	const defaultWindow, defaultExpiration = 5 * time.Minute, 5 * time.Minute
+	m.receiver.Interval = read("collect-interval", 100*time.Millisecond, 0)
+	m.receiver.Exporter.XIDWindow = read("xid-count-window-size", time.Second, defaultWindow)
+	m.receiver.Exporter.ClockWindow = read("clock-events-count-window-size", time.Second, defaultWindow)
+	if expiration := 2 * m.receiver.Interval; expiration > defaultExpiration {
+		m.server.Expiration = expiration
+	}
+	return errors.Join(errs...)
+}
+
+func (m *migration) engine() error {
+	address := strings.TrimPrefix(m.settings["remote-hostengine-info"], "tcp://")
+	switch _, _, err := net.SplitHostPort(address); {
+	case address == "", strings.HasPrefix(address, "unix://"):
+	case strings.Contains(address, "://"):
+		return fmt.Errorf("--remote-hostengine-info %q has no equivalent; the engine must be at host:port or unix:///path", address)
+	case err != nil:
+		address = net.JoinHostPort(strings.Trim(address, "[]"), "5555")
+	}
+	m.receiver.Endpoint = literal(address)
+	if address != "" && !m.settings.on("kubernetes") && !m.settings.on("no-hostname") {
+		m.note("The host label will be this node's name, where --remote-hostengine-info made it the engine's. To keep that, set NODE_NAME.")
+	}
+	return nil
+}
+
+var deviceSelector = regexp.MustCompile(`^(?:f|[gi](?::\d{1,3}(?:-\d{1,3})?(?:,\d{1,3}(?:-\d{1,3})?)*)?)$`)
+
+func (m *migration) devices() error {
+	selector := m.settings["devices"]
+	letter, ranges, _ := strings.Cut(selector, ":")
+	switch {
+	case strings.Contains(selector, "+"), letter == "i":
+		m.note("--devices %q has no equivalent: every MIG instance is reported, and every GPU that has none.", selector)
+	case !deviceSelector.MatchString(selector):
+		return fmt.Errorf("--devices %q is not f, g or i, with a list such as g:0,2-4", selector)
+	case letter == "g":
+		m.receiver.Exporter.MIGInstances = new(false)
+		for span := range strings.FieldsFuncSeq(ranges, func(r rune) bool { return r == ',' }) {
+			ends := strings.Split(span, "-")
+			first, _ := strconv.Atoi(ends[0])
+			last, _ := strconv.Atoi(ends[len(ends)-1])
+			if last < first {
+				return fmt.Errorf("--devices %q has the range %s, which runs backwards", selector, span)
+			}
+			for index := first; index <= last; index++ {
+				m.receiver.Devices.Include = append(m.receiver.Devices.Include, index)
+			}
+		}
+	}
+	return nil
+}
+
+func (m *migration) schedulers() {
+	s, k := m.settings, &m.job.Kubernetes
+	m.job.MappingDir.Path = literal(s["hpc-job-mapping-dir"])
+	if k.Enabled = s.on("kubernetes"); !k.Enabled {
+		return
+	}
+	k.Socket = literal(s["pod-resources-kubelet-socket"])
+	m.job.Exporter.PodUID = s.on("kubernetes-enable-pod-uid")
+	m.job.Exporter.EachPod = s.on("kubernetes-virtual-gpus") || s.on("kubernetes-enable-dra")
+	if s.on("kubernetes-virtual-gpus") {
+		m.note("--kubernetes-virtual-gpus: each pod gets the device's values. The vgpu label, and each pod's own use, have no equivalent.")
+	}
+	if s.on("kubernetes-enable-dra") {
+		m.note("--kubernetes-enable-dra: pods are named, but the dra_* labels have no equivalent.")
+	}
+	if s.on("hpc-job-mapping-dir") {
+		m.note("A GPU that has a job in the mapping directory gets hpc_job, and not its pod's labels too.")
+	}
+	if s.on("kubernetes-enable-pod-labels") {
+		m.podLabels()
+	}
+}
+
+// exactKeys matches a pattern that allows only the keys that it spells out, such as ^app$ or ^(app|team)$.
+var exactKeys = regexp.MustCompile(`^\^(?:((?:[\w./-]|\\[./-])+)|\((?:\?:)?((?:[\w./|-]|\\[./-])+)\))\$$`)
+
+func (m *migration) podLabels() {
+	const cure = "list the keys under gpu_job's kubernetes::pod_labels"
+	patterns := m.settings["kubernetes-pod-label-allowlist-regex"]
+	if patterns == "" {
+		m.note("--kubernetes-enable-pod-labels has no equivalent for all labels at once: %s.", cure)
+		return
+	}
+	for pattern := range strings.SplitSeq(patterns, ",") {
+		if match := exactKeys.FindStringSubmatch(strings.TrimSpace(pattern)); match != nil {
+			keys := strings.Split(strings.ReplaceAll(match[1]+match[2], `\`, ""), "|")
+			m.job.Kubernetes.PodLabels = append(m.job.Kubernetes.PodLabels, keys...)
+		} else {
+			m.note("--kubernetes-pod-label-allowlist-regex %q has no equivalent: %s.", pattern, cure)
+		}
+	}
+}
+
+func (m *migration) logging() error {
+	if m.settings.on("debug") {
+		m.logs.Level = "debug"
+	}
+	switch format := m.settings["log-format"]; format {
+	case "json":
+		m.logs.Encoding = format
+	case "text":
+	default:
+		return fmt.Errorf("--log-format %q is not text or json", format)
+	}
+	return nil
+}
