@@ -84,13 +84,10 @@ func (p *pass) joinDropInPoint(family uint64, point pmetric.NumberDataPoint, how
 	if !about.isGPU() {
 		return true
 	}
-	s, isNew := p.series.get(family + about.hash)
+	ended := point.Flags().NoRecordedValue()
+	s := p.seriesOf(family, &about, attributes, ended)
 	if s == nil {
 		return false
-	}
-	ended := point.Flags().NoRecordedValue()
-	if isNew && !ended {
-		p.owners.learn(sightingOf(about.subject, attributes))
 	}
 	if joinLabels {
 		attributes.PutStr(gpu.KeyUUID, about.uuid)

@@ -141,13 +141,10 @@ func (p *pass) joinNumber(name string, family uint64, point pmetric.NumberDataPo
 	if p.owners.identity.put(attributes); !about.isGPU() {
 		return true
 	}
-	s, isNew := p.series.get(family + about.hash)
+	ended := point.Flags().NoRecordedValue()
+	s := p.seriesOf(family, &about, attributes, ended)
 	if s == nil {
 		return false
-	}
-	ended := point.Flags().NoRecordedValue()
-	if isNew && !ended {
-		p.owners.learn(sightingOf(about.subject, attributes))
 	}
 	h := p.holdAt(about.subject, at)
 	if about.foreign {
@@ -175,6 +172,15 @@ func (p *pass) joinNumber(name string, family uint64, point pmetric.NumberDataPo
 		s.relabel(point, h.labels, p.handOver)
 	}
 	return true
+}
+
+// seriesOf learns what a new series says of its GPU. It returns nil if there is no room for the series.
+func (p *pass) seriesOf(family uint64, about *scan, attributes pcommon.Map, ended bool) *series {
+	s, isNew := p.series.get(family + about.hash)
+	if s != nil && isNew && !ended {
+		p.owners.learn(sightingOf(about.subject, attributes))
+	}
+	return s
 }
 
 func (p *pass) holdAt(s subject, at pcommon.Timestamp) *hold {
