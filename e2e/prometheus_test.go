@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,12 +26,16 @@ type prometheus struct {
 	url string
 }
 
-// startPrometheus runs it with the settings that docs/backends.md asks for.
-func startPrometheus(t *testing.T) prometheus {
+// startPrometheus runs it with the settings that docs/backends.md asks for. It scrapes any targets every second.
+func startPrometheus(t *testing.T, targets ...string) prometheus {
 	t.Helper()
 	dir, address := t.TempDir(), dcgmtest.FreeAddress(t)
 	config := filepath.Join(dir, "prometheus.yaml")
-	require.NoError(t, os.WriteFile(config, []byte("storage: {tsdb: {out_of_order_time_window: 8h}}"), 0o600))
+	text := "storage: {tsdb: {out_of_order_time_window: 8h}}\n"
+	if len(targets) > 0 {
+		text += "scrape_configs: [{job_name: gpu, scrape_interval: 1s, static_configs: [{targets: ['" + strings.Join(targets, "', '") + "']}]}]"
+	}
+	require.NoError(t, os.WriteFile(config, []byte(text), 0o600))
 	startProgram(t, nil, inRepo(".tools/prometheus"), "--config.file", config, "--storage.tsdb.path", dir,
 		"--web.listen-address", address, "--web.enable-otlp-receiver").awaitLog("Server is ready")
 	return prometheus{t, "http://" + address}

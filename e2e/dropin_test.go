@@ -1,0 +1,313 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/dcgm/dcgmtest"
+	"github.com/otelcolgpu/otelcol-gpu/internal/sim"
+)
+
+// exposed is one series of a /metrics page.
+type exposed struct {
+	name, kind string
+	labels     map[string]string
+	value      float64
+}
+
+func parseExposition(t require.TestingT, text io.Reader) (page []exposed) {
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(text)
+	require.NoError(t, err)
+	for name, family := range families {
+		for _, m := range family.GetMetric() {
+			s := exposed{name, family.GetType().String(), map[string]string{}, m.GetGauge().GetValue() + m.GetCounter().GetValue()}
+			for _, pair := range m.GetLabel() {
+				s.labels[pair.GetName()] = pair.GetValue()
+			}
+			page = append(page, s)
+		}
+	}
+	return page
+}
+
+func scrape(t require.TestingT, address string) []exposed {
+	response, err := http.Get("http://" + address + "/metrics")
+	require.NoError(t, err)
+	defer response.Body.Close()
+	return parseExposition(t, response.Body)
+}
+
+// lines leaves out err_msg, whose wording is our own, and rounds as dcgm-exporter does.
+func lines(page []exposed) (text []string) {
+	for _, s := range page {
+		labels := maps.Clone(s.labels)
+		if labels["err_msg"] != "" {
+			labels["err_msg"] = "..."
+		}
+		text = append(text, fmt.Sprintf("%s %s %v %f", s.name, s.kind, labels, s.value))
+	}
+	slices.Sort(text)
+	return text
+}
+
+// withPowerOnce applies to dcgm-exporter's page the difference that a board's power and energy are not repeated.
+func withPowerOnce(page []exposed) (once []exposed) {
+	power := regexp.MustCompile(`(?i)_(power_usage|power_usage_instant|total_energy_consumption)$`)
+	first := map[string]exposed{}
+	for _, s := range page {
+		if power.MatchString(s.name) {
+			delete(s.labels, "GPU_I_ID")
+			delete(s.labels, "GPU_I_PROFILE")
+			if other, repeated := first[s.name+s.labels["gpu"]]; repeated {
+				if other.labels["hpc_job"] != s.labels["hpc_job"] {
+					other.labels["hpc_job"] = "shared"
+				}
+				continue
+			}
+			first[s.name+s.labels["gpu"]] = s
+		}
+		once = append(once, s)
+	}
+	return once
+}
+
+// awaitEqualPages takes a series that dcgm-exporter repeats as one. It allows for profiling, whose first sample is blank.
+func awaitEqualPages(t *testing.T, theirs func(require.TestingT) []exposed, address string) {
+	t.Helper()
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		page := theirs(c)
+		all, want, got := len(page), slices.Compact(lines(withPowerOnce(page))), lines(scrape(c, address))
+		require.NotEmpty(c, want)
+		missing := slices.DeleteFunc(slices.Clone(want), func(line string) bool { return slices.Contains(got, line) })
+		extra := slices.DeleteFunc(slices.Clone(got), func(line string) bool { return slices.Contains(want, line) })
+		require.True(c, slices.Equal(want, got), "missing:\n%s\nextra:\n%s", strings.Join(missing, "\n"), strings.Join(extra, "\n"))
+		t.Logf("dcgm-exporter has %d series; our %d equal them", all, len(got))
+	}, 15*time.Second, 500*time.Millisecond)
+}
+
+// startDropIn runs a config that stands in for dcgm-exporter, collecting every second.
+func startDropIn(t *testing.T, config string, env []string, overlays ...string) {
+	t.Helper()
+	argv := []string{inRepo("bin/otelcol-gpu"), "--config", config}
+	for _, overlay := range append([]string{"receivers: {dcgm: {collection_interval: 1s, kernel_log: {enabled: false}}}"}, overlays...) {
+		argv = append(argv, "--config", "yaml:"+overlay)
+	}
+	startProgram(t, env, argv...).awaitLog("Everything is ready")
+}
+
+func writeTemp(t *testing.T, dir, name, text string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func migrateFlags(t *testing.T, flags ...string) (config string) {
+	t.Helper()
+	text, err := exec.CommandContext(t.Context(), inRepo("bin/gpuctl"), append([]string{"migrate", "--"}, flags...)...).Output()
+	require.NoError(t, err)
+	return writeTemp(t, t.TempDir(), "config.yaml", string(text))
+}
+
+func readFrom(t *testing.T, variable, name string) string {
+	t.Helper()
+	dir := os.Getenv(variable)
+	if dir == "" {
+		t.Skipf("%s is not set; see docs/dcgm-exporter.md", variable)
+	}
+	text, err := os.ReadFile(filepath.Join(dir, name))
+	require.NoError(t, err)
+	return string(text)
+}
+
+// The host label of dcgm-exporter after 4.8.2, when it is given an engine on loopback.
+const (
+	theirHost      = "NODE_NAME=127.0.0.1"
+	theirHostLabel = "receivers: {dcgm: {dcgm_exporter: {host_label: hostname}}}"
+)
+
+func TestDropInEqualsTheCaptures(t *testing.T) {
+	for _, c := range []struct {
+		capture       string
+		mig, xids     bool
+		ownDefaultSet bool
+	}{
+		{capture: "metrics-default-8gpu.txt"},
+		{capture: "metrics-default-8gpu.txt", ownDefaultSet: true},
+		{capture: "metrics-default-mig.txt", mig: true},
+		{capture: "metrics-xid-hpc-8gpu.txt", xids: true},
+	} {
+		t.Run(c.capture, func(t *testing.T) {
+			capture, counters := readFrom(t, "EXPORTER_CAPTURES", c.capture), readFrom(t, "EXPORTER_CAPTURES", "default-counters.csv")
+			installation, address, jobs := dcgmtest.Real(t), dcgmtest.FreeAddress(t), t.TempDir()
+			engine := installation.NewEngine(t, dcgmtest.Node{MIG: c.mig})
+			engine.Start()
+			if c.xids {
+				counters += "\nDCGM_EXP_XID_ERRORS_COUNT, gauge, XIDs"
+				writeTemp(t, jobs, "0", "jobA\n")
+				writeTemp(t, jobs, "1", "jobC\njobD\n")
+			}
+			env := []string{
+				theirHost, "LD_LIBRARY_PATH=" + installation.Lib(),
+				"DCGM_REMOTE_HOSTENGINE_INFO=" + engine.Endpoint, "DCGM_EXPORTER_LISTEN=" + address, "DCGM_HPC_JOB_MAPPING_DIR=" + jobs,
+			}
+			if !c.ownDefaultSet {
+				env = append(env, "DCGM_EXPORTER_COLLECTORS="+writeTemp(t, t.TempDir(), "counters.csv", counters))
+			}
+			startDropIn(t, inRepo("configs/dcgm-exporter.yaml"), env, theirHostLabel, "receivers: {dcgm: {dcgm_exporter: {xid_count_window: 12s}}}")
+			if c.xids {
+				engine.InjectXIDs(0, time.Now(), 13, 31, 79)
+			}
+			awaitEqualPages(t, func(t require.TestingT) []exposed { return parseExposition(t, strings.NewReader(capture)) }, address)
+		})
+	}
+}
+
+// Both programs read one engine. Our config is what gpuctl migrate makes of the flags.
+func TestDropInEqualsDCGMExporter(t *testing.T) {
+	binary := os.Getenv("EXPORTER_BINARY")
+	if binary == "" {
+		t.Skip("EXPORTER_BINARY is not set; see docs/dcgm-exporter.md")
+	}
+	// The file's optional fields are on, but for those that it has twice.
+	everything := regexp.MustCompile(`(?m)^# (DCGM_FI_DEV_|DCGM_FI_NVML|DCGM_FI_PROF_(SM|PIPE))`).
+		ReplaceAllString(readFrom(t, "EXPORTER_CAPTURES", "default-counters.csv"), "$1")
+	for name, c := range map[string]struct {
+		counters  string
+		mig, xids bool
+		flags     []string
+	}{
+		"optional rows": {counters: everything},
+		"1.x":           {counters: readFrom(t, "EXPORTER_CAPTURES", "1.x-compatibility-metrics.csv"), flags: []string{"-o", "-rbmn"}},
+		"MIG":           {counters: everything, mig: true},
+		"XIDs":          {counters: "DCGM_FI_DEV_XID_ERRORS, gauge, a\nDCGM_EXP_XID_ERRORS_COUNT, counter, b\nDCGM_FI_DRIVER_VERSION, label, c", xids: true},
+		"whole GPUs":    {counters: readFrom(t, "EXPORTER_CAPTURES", "dcp-metrics-included.csv"), mig: true, flags: []string{"-d", "g:0,2-3"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			installation, theirs, ours, jobs := dcgmtest.Real(t), dcgmtest.FreeAddress(t), dcgmtest.FreeAddress(t), t.TempDir()
+			engine := installation.NewEngine(t, dcgmtest.Node{MIG: c.mig})
+			engine.Start()
+			writeTemp(t, jobs, "2", "a\nb\n")
+			flags := append(c.flags, "-r", engine.Endpoint, "-c", "1000", "--hpc-job-mapping-dir", jobs, "--disable-startup-validate",
+				"-f", writeTemp(t, t.TempDir(), "counters.csv", c.counters))
+			env := []string{theirHost, "LD_LIBRARY_PATH=" + installation.Lib()}
+			startProgram(t, env, append([]string{binary, "-a", theirs}, flags...)...)
+			startDropIn(t, migrateFlags(t, append(flags, "-a", ours)...), env, theirHostLabel)
+			if c.xids {
+				engine.InjectXIDs(2, time.Now(), 13, 31, 13, 13, 48)
+			}
+			awaitEqualPages(t, func(t require.TestingT) []exposed {
+				page := scrape(t, theirs)
+				profiled := slices.ContainsFunc(page, func(s exposed) bool { return strings.Contains(strings.ToUpper(s.name), "_PROF_") })
+				require.True(t, profiled || c.xids, "profiling has not begun")
+				return page
+			}, ours)
+		})
+	}
+}
+
+// The queries are those of NVIDIA's Grafana dashboard 12239, with "All" chosen for both its variables.
+func TestNVIDIAsDashboardHasData(t *testing.T) {
+	t.Parallel()
+	dcgmtest.Each(t, func(t *testing.T, installation dcgmtest.Installation) {
+		engine, address := installation.NewEngine(t, dcgmtest.Node{}), dcgmtest.FreeAddress(t)
+		engine.Start()
+		startDropIn(t, inRepo("configs/dcgm-exporter.yaml"),
+			[]string{"LD_LIBRARY_PATH=" + installation.Lib(), "DCGM_REMOTE_HOSTENGINE_INFO=" + engine.Endpoint, "DCGM_EXPORTER_LISTEN=" + address})
+		prom := startPrometheus(t, address)
+		await(t, "a scrape", func() bool { return len(prom.query(time.Now(), "gpu", "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE")) == 8 })
+
+		variable := func(label string) string {
+			values := prom.query(time.Now(), label, "count by ("+label+") (DCGM_FI_DEV_GPU_TEMP)")
+			return strings.Join(slices.Sorted(maps.Keys(values)), "|")
+		}
+		require.Equal(t, address, variable("instance"))
+		require.Equal(t, "0|1|2|3|4|5|6|7", variable("gpu"))
+		selector := fmt.Sprintf("{instance=~%q, gpu=~%q}", variable("instance"), variable("gpu"))
+		panel := func(query string) map[string]float64 {
+			return prom.query(time.Now(), "gpu", fmt.Sprintf(query, selector))
+		}
+		for query, want := range map[string]float64{
+			"DCGM_FI_DEV_GPU_TEMP%s": 41, "DCGM_FI_DEV_POWER_USAGE%s": 301.5, "DCGM_FI_DEV_GPU_UTIL%s": 81, "DCGM_FI_DEV_FB_USED%s": 2000,
+		} {
+			assert.Len(t, panel(query), 8, query)
+			assert.InDelta(t, want, panel(query)["1"], 0, query)
+		}
+		assert.Equal(t, map[string]float64{"": 43.5}, panel("avg(DCGM_FI_DEV_GPU_TEMP%s)"))
+		assert.Equal(t, map[string]float64{"": 2432}, panel("sum(DCGM_FI_DEV_POWER_USAGE%s)"))
+		assert.InDelta(t, 1.1e9, panel("DCGM_FI_DEV_SM_CLOCK%s * 1000000")["1"], 1e9)
+		assert.Len(t, panel("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE%s"), 8)
+	})
+}
+
+func named(page []exposed, name string) []exposed {
+	return slices.DeleteFunc(page, func(s exposed) bool { return s.name != name })
+}
+
+func TestBothNamingsComeFromOneReceiver(t *testing.T) {
+	t.Parallel()
+	node, backend, address := startSim(t, "node: {mig: [0]}"), startSink(t), dcgmtest.FreeAddress(t)
+	const job = `a "b" \c`
+	writeTemp(t, node.jobsDir(), "0.7", job)
+	counters := writeTemp(t, t.TempDir(), "counters.csv", "DCGM_FI_DEV_XID_ERRORS, gauge\nDCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION, counter\n")
+	overlay, err := os.ReadFile(inRepo("configs/overlays/dcgm-exporter.yaml"))
+	require.NoError(t, err)
+	startAgent(t, backend.url, append(node.env(),
+		"NODE_NAME=node7", "GPU_JOB_MAPPING_DIR="+node.jobsDir(), "DCGM_EXPORTER_LISTEN="+address, "DCGM_EXPORTER_COLLECTORS="+counters), string(overlay))
+	backend.awaitPoint(t, "hw.power")
+	node.printk(xidLine(1, 31, 7))
+	backend.awaitEvents(t, 1, "gpu.xid")
+	await(t, "the XID's series", func() bool { return len(named(scrape(t, address), "DCGM_FI_DEV_XID_ERRORS")) == 1 })
+	assert.Len(t, named(scrape(t, address), "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"), 8)
+	assert.Len(t, scrape(t, address), 9, "nothing else is on the page")
+
+	writeTemp(t, filepath.Dir(counters), "counters.csv", "DCGM_FI_DEV_FB_FREE, gauge\nDCGM_FI_DRIVER_VERSION, label\n")
+	var page []exposed
+	await(t, "the edit", func() bool {
+		page = scrape(t, address)
+		return len(page) == 10 && len(named(slices.Clone(page), "DCGM_FI_DEV_FB_FREE")) == 10
+	})
+	held := slices.DeleteFunc(page, func(s exposed) bool { return s.labels["hpc_job"] == "" })
+	require.Len(t, held, 1)
+	assert.Equal(t, map[string]string{
+		"gpu": "0", "UUID": sim.UUID(0), "pci_bus_id": "00000000:18:00.0", "device": "nvidia0", "modelName": "NVIDIA H100 80GB HBM3",
+		"GPU_I_PROFILE": "1g.10gb", "GPU_I_ID": "7", "Hostname": "node7", "DCGM_FI_DRIVER_VERSION": "580.95.05", "hpc_job": job,
+	}, held[0].labels)
+	for _, p := range backend.points() {
+		require.NotContains(t, p.Name, "DCGM_")
+	}
+}
+
+func TestAMigratedConfigRuns(t *testing.T) {
+	t.Parallel()
+	node, address := startSim(t, ""), dcgmtest.FreeAddress(t)
+	writeTemp(t, node.jobsDir(), "2", "4711")
+	counters := writeTemp(t, t.TempDir(), "${counters}.csv", "dcgm_gpu_temp, gauge, Heat\n")
+	startDropIn(t, migrateFlags(t, "-a", address, "-r", node.endpoint, "-f", counters, "-o", "-n", "-rbmn", "-d", "g:2", "-x", "60000",
+		"--hpc-job-mapping-dir", node.jobsDir()), node.env())
+	await(t, "a collection", func() bool { return len(scrape(t, address)) > 0 })
+	page := scrape(t, address)
+	require.Len(t, page, 1)
+	assert.Equal(t, "dcgm_gpu_temp", page[0].name)
+	assert.Equal(t, map[string]string{
+		"gpu": "2", "uuid": sim.UUID(2), "pci_bus_id": "00000000:3A:00.0", "device": "nvidia2", "modelName": "NVIDIA-H100-80GB-HBM3", "hpc_job": "4711",
+	}, page[0].labels)
+}
