@@ -119,7 +119,7 @@ func TestMostNodesMayDie(t *testing.T) {
 func TestACheckpointIsNoStallWhenItsWriterIsNotHeard(t *testing.T) {
 	// The checkpoint lasts from 17m30s to 24m.
 	for name, change := range map[string]func(*fleet.Plan){
-		"its agent is down":        func(p *fleet.Plan) { p.Nodes[0].AgentDown = fleet.Span{From: 20 * minute, To: 24 * minute} },
+		"its agent is down":        func(p *fleet.Plan) { p.Nodes[0].AgentDown = fleet.Span{From: 21 * minute, To: 25 * minute} },
 		"it is the first to leave": func(p *fleet.Plan) { p.Jobs[0].Span.To, p.Nodes[1].Delay = 24*minute, minute },
 	} {
 		plan := lighter(oneJob(3, 2, 26*minute, fleet.LongCheckpoints))
