@@ -35,6 +35,7 @@ func TestTheWholeNodeReachesPrometheus(t *testing.T) {
 	}
 	assert.Equal(t, map[string]float64{"transmit": 4000, "receive": 8000}, query("network_io_direction", `hw_network_io_bytes_total{`+here+`, instance="node7"}`))
 	assert.Empty(t, query("", `count({__name__=~"(system|hw|rdma)_.+", node=""})`))
+	assert.Empty(t, query("", `count({__name__=~"system_.+", instance!="node7"})`), "the host's metrics have the node's resource")
 
 	nic.Down()
 	change := events.awaitEvents(t, 1, "rdma.status.change")[0]

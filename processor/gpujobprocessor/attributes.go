@@ -3,8 +3,10 @@ package gpujobprocessor
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/event"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
@@ -41,6 +43,18 @@ func (id identity) putResource(resource pcommon.Resource) {
 	if id.kubernetes {
 		attributes.PutStr("k8s.cluster.name", id.cluster)
 		attributes.PutStr("k8s.node.name", id.node)
+	}
+}
+
+// hostMetricsScope begins the scopes of the host_metrics receiver.
+const hostMetricsScope = "github.com/open-telemetry/opentelemetry-collector-contrib/receiver/hostmetricsreceiver"
+
+// adoptHost gives the node's resource to host_metrics, which has none. Without
+// it, its series would have no job and no instance in Prometheus.
+func adoptHost(rm pmetric.ResourceMetrics) {
+	scopes := rm.ScopeMetrics()
+	if rm.Resource().Attributes().Len() == 0 && scopes.Len() > 0 && strings.HasPrefix(scopes.At(0).Scope().Name(), hostMetricsScope) {
+		node.Resource(node.Name()).MoveTo(rm.Resource())
 	}
 }
 

@@ -58,6 +58,7 @@ func (j *metricsJoiner) process(ctx context.Context, metrics pmetric.Metrics) (p
 	defer j.mu.Unlock()
 	p := pass{metricsJoiner: j, holds: map[moment]*hold{}, handOver: pmetric.NewNumberDataPointSlice()}
 	for _, rm := range metrics.ResourceMetrics().All() {
+		adoptHost(rm)
 		j.owners.identity.putResource(rm.Resource())
 		p.resource = scanAttributes(rm.Resource().Attributes())
 		p.learnDescriptions(rm)

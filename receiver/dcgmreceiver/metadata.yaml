@@ -525,7 +525,7 @@ metrics:
   hw.errors:
     enabled: true
     stability: alpha
-    description: Memory errors that ECC has found since the last reset.
+    description: Errors since the last reset. A GPU's are those that ECC has found in its memory.
     unit: "{error}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [gpu_uuid, gpu.index, hw.id, hw.type, ecc.error.type]
@@ -560,7 +560,7 @@ metrics:
   hw.status:
     enabled: true
     stability: alpha
-    description: 1 for the state that the GPU is in, and 0 for the others.
+    description: 1 for the state that the hardware is in, and 0 for the others.
     unit: "1"
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
     attributes: [gpu_uuid, gpu.index, hw.id, hw.type, hw.state]
