@@ -1,0 +1,200 @@
+package gpuquarantineconnector
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector/internal/policy"
+)
+
+// tick is how often the plan is made again without news, and the first wait after a failure.
+const tick = time.Second
+
+// actor carries out the policy's plan, one node at a time.
+type actor struct {
+	*quarantine
+	// follower is nil if the scheduler needs none.
+	follower *follower
+
+	// term is the spell as the Lease's holder in which the nodes were listed.
+	term context.Context
+	// listed is zero while the policy's list of nodes cannot be trusted.
+	listed time.Time
+	// relist is the wait after a list that failed.
+	relist retry
+	// told has what was last said of each node, so that it is said once.
+	told    map[string]told
+	retries map[string]retry
+}
+
+type told struct {
+	outcome policy.Outcome
+	cause   policy.Cause
+	device  policy.Device
+}
+
+func toldOf(d policy.Decision) told { return told{d.Outcome, d.Cause, d.Fault.Device} }
+
+// retry is a failure, and when to try again.
+type retry struct {
+	err  error
+	wait time.Duration
+	at   time.Time
+}
+
+func (r retry) after(err error, longest time.Duration) retry {
+	wait := min(max(2*r.wait, tick), longest)
+	return retry{err, wait, time.Now().Add(wait)}
+}
+
+func (r retry) due() bool { return !time.Now().Before(r.at) }
+
+func (a *actor) run(ctx context.Context) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		if a.step(ctx) {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-a.news:
+		case <-ticker.C:
+		}
+	}
+}
+
+// step changes at most one node, so that each change is decided on all that has been heard. It reports whether to go on at once.
+func (a *actor) step(ctx context.Context) bool {
+	term, err := ctx, error(nil)
+	if a.site.lease != nil {
+		term, err = a.site.lease.Term()
+	}
+	if term != nil {
+		err = a.list(term)
+	}
+	if ctx.Err() != nil {
+		return false
+	}
+	a.status.Set("The scheduler", err)
+	if term == nil && err == nil {
+		clear(a.told)
+		a.count(ctx, 0, 0)
+		return false
+	}
+
+	plan := locked(a.quarantine, (*policy.Policy).Plan)
+	if err == nil {
+		if i := slices.IndexFunc(plan, func(d policy.Decision) bool { return d.Record != nil && a.retries[d.Node].due() }); i >= 0 {
+			a.carryOut(term, plan[i].Node)
+			return true
+		}
+		// A node may have joined since the list.
+		if time.Since(a.listed) >= tick && slices.ContainsFunc(plan, func(d policy.Decision) bool {
+			return d.Cause == policy.CauseUnknownNode && a.told[d.Node] != toldOf(d)
+		}) {
+			a.listed = time.Time{}
+			return true
+		}
+	}
+	a.tellRest(ctx, plan, err)
+	return false
+}
+
+// list reads all nodes when that is due.
+func (a *actor) list(term context.Context) error {
+	if term != a.term {
+		a.term, a.listed, a.relist = term, time.Time{}, retry{}
+	}
+	if !a.listed.IsZero() && time.Since(a.listed) < a.config.ResyncInterval || !a.relist.due() {
+		return a.relist.err
+	}
+	var nodes []policy.Node
+	var err error
+	cluster := cmp.Or(a.config.Cluster, a.cluster())
+	if cluster == "" {
+		cluster, err = a.site.scheduler.Cluster(term)
+	}
+	if err == nil {
+		nodes, err = a.site.scheduler.Nodes(term)
+	}
+	if err != nil {
+		a.listed, a.relist = time.Time{}, a.relist.after(err, 4*tick)
+		return err
+	}
+	a.listed, a.relist = time.Now(), retry{}
+	a.mu.Lock()
+	a.policy.Sync(cmp.Or(cluster, "default"), nodes, a.listed)
+	a.mu.Unlock()
+	a.follower.add(term, nodes...)
+	return nil
+}
+
+func (a *actor) carryOut(term context.Context, name string) {
+	var d policy.Decision
+	node, err := a.site.scheduler.Update(term, name, func(node policy.Node) policy.Decision {
+		d = locked(a.quarantine, func(p *policy.Policy, now time.Time) policy.Decision { return p.Decide(node, now) })
+		return d
+	})
+	// An admission webhook can undo a change, and it must not be made again without a pause.
+	if err == nil && d.Record != nil && !node.Shows(d) {
+		err = errors.New("the scheduler accepted the change, but the node does not show it")
+	}
+	if err != nil {
+		// The change may have been made all the same, and the caps must count it.
+		a.listed, a.retries[name] = time.Time{}, a.retries[name].after(err, a.config.ResyncInterval)
+		return
+	}
+	delete(a.retries, name)
+	a.mu.Lock()
+	a.policy.Update(node)
+	a.mu.Unlock()
+	if d.Record == nil || d.Outcome == "" {
+		return
+	}
+	a.teller.tell(term, d)
+	if a.told[name] = toldOf(d); d.Outcome == policy.Taken {
+		a.told[name] = told{outcome: policy.Kept, cause: policy.CauseFault}
+	}
+	a.follower.add(term, node)
+}
+
+// tellRest reports what is not being done. down is why the scheduler cannot be asked, if it cannot.
+func (a *actor) tellRest(ctx context.Context, plan []policy.Decision, down error) {
+	planned, held := map[string]bool{}, 0
+	for _, d := range plan {
+		planned[d.Node] = true
+		switch err := cmp.Or(down, a.retries[d.Node].err); {
+		case d.Outcome == policy.Taken, d.Cause == policy.CauseUnknownNode && down != nil:
+			d.Outcome, d.Cause, d.Detail = policy.Held, policy.CauseScheduler, err.Error()
+		case d.Outcome == policy.Released:
+			d.Outcome, d.Cause, d.Detail = policy.Kept, policy.CauseScheduler, err.Error()
+		case d.Record != nil:
+			continue
+		}
+		if d.Outcome == policy.Held {
+			held++
+		}
+		if a.told[d.Node] != toldOf(d) {
+			a.told[d.Node] = toldOf(d)
+			a.teller.tell(ctx, d)
+		}
+	}
+	maps.DeleteFunc(a.told, func(name string, _ told) bool { return !planned[name] })
+	maps.DeleteFunc(a.retries, func(name string, _ retry) bool { return !planned[name] })
+	a.count(ctx, locked(a.quarantine, func(p *policy.Policy, _ time.Time) int { return p.Out() }), held)
+}
+
+func (a *actor) count(ctx context.Context, out, held int) {
+	for outcome, n := range map[policy.Outcome]int{policy.Taken: out, policy.Held: held} {
+		a.telemetry.GpuQuarantineNodes.Record(ctx, int64(n),
+			metric.WithAttributes(attribute.String("outcome", string(outcome)), attribute.Bool("dry_run", a.config.dryRun())))
+	}
+}

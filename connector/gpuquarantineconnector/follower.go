@@ -1,0 +1,83 @@
+package gpuquarantineconnector
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector/internal/policy"
+)
+
+// follower sets conditions and evicts pods, so that the next taint does not wait for that.
+// Every list of the nodes passes through it, which is how what failed is tried again.
+type follower struct {
+	*quarantine
+	added signal
+	// pods has what was last said of the pods of each node.
+	pods map[string][]policy.Decision
+
+	pendingMu sync.Mutex
+	term      context.Context
+	pending   map[string]policy.Node
+}
+
+func newFollower(q *quarantine) *follower {
+	return &follower{quarantine: q, added: make(signal, 1), pods: map[string][]policy.Decision{}, pending: map[string]policy.Node{}}
+}
+
+func (f *follower) add(term context.Context, nodes ...policy.Node) {
+	if f == nil {
+		return
+	}
+	f.pendingMu.Lock()
+	defer f.pendingMu.Unlock()
+	f.term = term
+	for _, node := range nodes {
+		f.pending[node.Name] = node
+	}
+	f.added.raise()
+}
+
+func (f *follower) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.added:
+		}
+		f.pendingMu.Lock()
+		term, nodes := f.term, maps.Clone(f.pending)
+		clear(f.pending)
+		f.pendingMu.Unlock()
+
+		var failure error
+		for _, name := range slices.Sorted(maps.Keys(nodes)) {
+			if term.Err() == nil {
+				failure = cmp.Or(failure, f.follow(term, nodes[name]))
+			}
+		}
+		if term.Err() == nil {
+			f.status.Set("The follow-up of taints", failure)
+		}
+	}
+}
+
+func (f *follower) follow(term context.Context, node policy.Node) error {
+	pods, err := f.site.follow(term, node)
+	for _, d := range pods {
+		same := func(old policy.Decision) bool {
+			return old.Namespace == d.Namespace && old.Pod == d.Pod && toldOf(old) == toldOf(d)
+		}
+		if !slices.ContainsFunc(f.pods[node.Name], same) {
+			f.teller.tell(term, d)
+		}
+	}
+	if len(pods) > 0 {
+		f.pods[node.Name] = pods
+	} else if err == nil {
+		delete(f.pods, node.Name)
+	}
+	return err
+}

@@ -1,0 +1,96 @@
+package kubernetes
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector/internal/policy"
+)
+
+const conditionType corev1.NodeConditionType = "GPUQuarantined"
+
+// Follow does what comes after a taint or its removal. It returns what became of the pods that hold GPUs.
+func (k *Kubernetes) Follow(ctx context.Context, n policy.Node) ([]policy.Decision, error) {
+	if k.options.DryRun {
+		return k.evict(ctx, n)
+	}
+	k.mu.Lock()
+	seen := k.conditions[n.Name]
+	k.mu.Unlock()
+	if _, due := nextCondition(n, seen); !due && !k.evicts(n) {
+		return nil, nil
+	}
+	// A person may have released it meanwhile.
+	node, err := k.client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, explain(err, "get nodes")
+	}
+	n = k.read(node)
+	announceErr := k.announce(ctx, node, n)
+	pods, evictErr := k.evict(ctx, n)
+	return pods, errors.Join(announceErr, evictErr)
+}
+
+func conditionOf(node *corev1.Node, wanted corev1.NodeConditionType) corev1.NodeCondition {
+	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == wanted }); i >= 0 {
+		return node.Status.Conditions[i]
+	}
+	return corev1.NodeCondition{}
+}
+
+// nextCondition returns the condition that a node should have, and whether that is not the one it has.
+func nextCondition(n policy.Node, old corev1.NodeCondition) (_ corev1.NodeCondition, due bool) {
+	c := corev1.NodeCondition{Type: conditionType, LastHeartbeatTime: metav1.Now()}
+	if n.Holder != policy.Us {
+		c.Status, c.Reason, c.Message, c.LastTransitionTime = corev1.ConditionFalse, "GPUQuarantineEnded", "The node is no longer in quarantine.", metav1.Now()
+		return c, old.Status == corev1.ConditionTrue
+	}
+	c.Status, c.Reason, c.Message, c.LastTransitionTime = corev1.ConditionTrue, "GPUQuarantined", n.Record.Reason+".", metav1.NewTime(n.Record.LastTaken())
+	if n.Record.Flapping {
+		c.Reason, c.Message = "GPUKeepsFailing", c.Message+" The node keeps failing, so a person must remove the taint."
+	}
+	return c, c.Status != old.Status || c.Message != old.Message || !c.LastTransitionTime.Equal(&old.LastTransitionTime)
+}
+
+// announce makes the Event first, under a name that a second attempt would give it too.
+func (k *Kubernetes) announce(ctx context.Context, node *corev1.Node, n policy.Node) error {
+	old := conditionOf(node, conditionType)
+	c, due := nextCondition(n, old)
+	if !due {
+		return nil
+	}
+	kind, suffix := corev1.EventTypeWarning, fmt.Sprintf(".taken-%d", c.LastTransitionTime.Unix())
+	if c.Status == corev1.ConditionFalse {
+		kind, suffix = corev1.EventTypeNormal, fmt.Sprintf(".released-%d", old.LastTransitionTime.Unix())
+	}
+	now := metav1.NewTime(time.Now())
+	_, eventErr := k.client.CoreV1().Events(metav1.NamespaceDefault).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: node.Name + suffix},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
+		Type:           kind, Reason: c.Reason, Message: c.Message,
+		Source: corev1.EventSource{Component: component}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(eventErr) {
+		eventErr = nil
+	}
+
+	patch, _ := json.Marshal(map[string]map[string][]corev1.NodeCondition{"status": {"conditions": {c}}}) // cannot fail for this type
+	_, err := k.client.CoreV1().Nodes().Patch(ctx, node.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	if err == nil {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.conditions[node.Name] = c
+	}
+	return errors.Join(explain(eventErr, "create events"), explain(err, "patch nodes/status"))
+}

@@ -1,0 +1,216 @@
+// Package kubernetes taints nodes. The taint and the node's record, which is an
+// annotation, change in one request. The condition, the Event and any evictions
+// follow from them, and are made good whenever they are found missing.
+package kubernetes
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	clientset "k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector/internal/policy"
+)
+
+const (
+	recordAnnotation = "otelcol-gpu/quarantine"
+	exemptLabel      = "otelcol-gpu/quarantine-exempt"
+	component        = "otelcol-gpu"
+
+	requestTimeout = 10 * time.Second
+	pageSize       = 500
+)
+
+// Options say what is done to a node.
+type Options struct {
+	Taint corev1.Taint
+	Evict bool
+	// GPUResources are patterns, as for path.Match.
+	GPUResources []string
+	// DryRun makes Follow write nothing.
+	DryRun bool
+}
+
+// Kubernetes is a cluster.
+type Kubernetes struct {
+	client  clientset.Interface
+	options Options
+
+	mu sync.Mutex
+	// conditions has our condition on each node that has one, as last seen.
+	conditions map[string]corev1.NodeCondition
+}
+
+// Connect uses a kubeconfig, else $KUBECONFIG, else the pod's service account.
+// It returns their namespace too, and makes no request.
+func Connect(kubeconfig string) (_ clientset.Interface, namespace string, _ error) {
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig, Precedence: filepath.SplitList(os.Getenv("KUBECONFIG"))}
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, "", errors.New("there are no credentials for Kubernetes: run in a pod that has a service account, or set kubernetes::kubeconfig")
+	} else if err != nil {
+		return nil, "", err
+	}
+	if namespace, _, err = loader.Namespace(); err != nil {
+		return nil, "", err
+	}
+	config.UserAgent, config.Timeout, config.WarningHandlerWithContext = component, requestTimeout, rest.NoWarnings{}
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	// At most three requests are ever in flight, and a taint must not wait for a token.
+	config.QPS = -1
+	client, err := clientset.NewForConfig(config)
+	return client, namespace, err
+}
+
+// New returns the cluster behind a client.
+func New(client clientset.Interface, options Options) *Kubernetes {
+	return &Kubernetes{client: client, options: options, conditions: map[string]corev1.NodeCondition{}}
+}
+
+// Cluster is empty, since Kubernetes gives a cluster no name.
+func (*Kubernetes) Cluster(context.Context) (string, error) { return "", nil }
+
+// Nodes lists the nodes. A watch would be cheaper, but it may lag behind
+// our own writes and those of the last Lease holder, which the caps must count.
+func (k *Kubernetes) Nodes(ctx context.Context) ([]policy.Node, error) {
+	var nodes []policy.Node
+	conditions := map[string]corev1.NodeCondition{}
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+		page, err := k.client.CoreV1().Nodes().List(ctx, options)
+		if err != nil {
+			return nil, explain(err, "list nodes")
+		}
+		for i := range page.Items {
+			node := &page.Items[i]
+			nodes = append(nodes, k.read(node))
+			if c := conditionOf(node, conditionType); c.Type != "" {
+				conditions[node.Name] = c
+			}
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			break
+		}
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.conditions = conditions
+	return nodes, nil
+}
+
+func (k *Kubernetes) read(node *corev1.Node) policy.Node {
+	exempt, labelled := node.Labels[exemptLabel]
+	n := policy.Node{Name: node.Name, HasGPUs: k.hasGPUs(node.Status.Capacity), Exempt: labelled && exempt != "false"}
+	n.Record, n.Unreadable = policy.ParseRecord(node.Annotations[recordAnnotation])
+	if ready := conditionOf(node, corev1.NodeReady); ready.Status == corev1.ConditionTrue {
+		n.UpSince = ready.LastTransitionTime.Time
+	}
+	switch {
+	case slices.ContainsFunc(node.Spec.Taints, ours(n.Record)):
+		n.Holder = policy.Us
+	case slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&k.options.Taint) }):
+		n.Holder = policy.Other
+	}
+	return n
+}
+
+// ours goes by the time too, so a taint that a person has set again is that person's.
+func ours(record policy.Record) func(corev1.Taint) bool {
+	return func(t corev1.Taint) bool {
+		return record.Out && t.ToString() == record.Taint && t.TimeAdded != nil && t.TimeAdded.Time.Equal(record.LastTaken())
+	}
+}
+
+func (k *Kubernetes) hasGPUs(resources corev1.ResourceList) bool {
+	for name, quantity := range resources {
+		for _, pattern := range k.options.GPUResources {
+			if matches, _ := path.Match(pattern, string(name)); matches && !quantity.IsZero() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Update reads a node, and carries out what decide makes of it. If the node changes in between, it starts again.
+func (k *Kubernetes) Update(ctx context.Context, name string, decide func(policy.Node) policy.Decision) (result policy.Node, err error) {
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node, err := k.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		result = k.read(node)
+		d := decide(result)
+		if d.Record == nil {
+			return nil
+		}
+		node, err = k.client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, k.patch(node, result.Record, d), metav1.PatchOptions{})
+		if err == nil {
+			result = k.read(node)
+		}
+		return err
+	})
+	if apierrors.IsNotFound(err) {
+		return result, policy.ErrNoNode
+	}
+	return result, explain(err, "get and patch nodes")
+}
+
+// patch replaces the whole list of taints, as any patch must, and so holds only for the version that was read.
+func (k *Kubernetes) patch(node *corev1.Node, old policy.Record, d policy.Decision) []byte {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string             `json:"resourceVersion"`
+			Annotations     map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+		Spec struct {
+			Taints []corev1.Taint `json:"taints"`
+		} `json:"spec"`
+	}
+	record, taints := *d.Record, slices.Clone(node.Spec.Taints)
+	switch d.Outcome {
+	case policy.Taken:
+		taint := k.options.Taint
+		taint.TimeAdded = &metav1.Time{Time: record.LastTaken()}
+		record.Taint, taints = taint.ToString(), append(taints, taint)
+	case policy.Released:
+		taints = slices.DeleteFunc(taints, ours(old))
+	}
+	patch.Metadata.ResourceVersion, patch.Spec.Taints = node.ResourceVersion, taints
+	patch.Metadata.Annotations = map[string]*string{recordAnnotation: nil}
+	if text := record.String(); text != "" {
+		patch.Metadata.Annotations[recordAnnotation] = &text
+	}
+	text, _ := json.Marshal(patch) // cannot fail for this type
+	return text
+}
+
+// explain says why a request failed, in words that are the same on every retry.
+func explain(err error, permission string) error {
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.IsForbidden(err):
+		return fmt.Errorf("%w: the gateway must be allowed to %s, as in deploy/kubernetes", err, permission)
+	}
+	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
+		err = inner // the outer errors have port numbers in them
+	}
+	return fmt.Errorf("the request to %s failed: %w", permission, err)
+}

@@ -1,0 +1,277 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+)
+
+// Outcome is what became of a node or a pod: the value of gpu.quarantine.outcome.
+type Outcome string
+
+// The outcomes.
+const (
+	Taken    Outcome = "taken"
+	Held     Outcome = "held"
+	Kept     Outcome = "kept"
+	Released Outcome = "released"
+	Yielded  Outcome = "yielded"
+	Evicted  Outcome = "evicted"
+)
+
+// Cause is why: the value of gpu.quarantine.cause.
+type Cause string
+
+// The causes.
+const (
+	CauseFault          Cause = "fault"
+	CauseRecovered      Cause = "recovered"
+	CauseOperator       Cause = "operator"
+	CauseFlapping       Cause = "flapping"
+	CauseExempt         Cause = "exempt"
+	CauseAlreadyOut     Cause = "already_out"
+	CauseAlreadyHandled Cause = "already_handled"
+	CauseUnknownNode    Cause = "unknown_node"
+	CauseUnreadable     Cause = "unreadable_record"
+	CauseBootGrace      Cause = "boot_grace"
+	CauseSameFault      Cause = "same_fault"
+	CauseMaxOut         Cause = "max_out"
+	CauseMaxPerHour     Cause = "max_per_hour"
+	CauseScheduler      Cause = "scheduler_error"
+	CauseBudget         Cause = "disruption_budget"
+)
+
+// Decision is what is to become of a node. The zero value leaves it alone.
+type Decision struct {
+	Node string
+	// Outcome is empty if there is nothing to tell.
+	Outcome Outcome
+	Cause   Cause
+	// Fault has no ID if the decision is not about one.
+	Fault Verdict
+	// Detail is a lower-case clause.
+	Detail string
+	// Record is what to store. It is nil if nothing is to be written.
+	Record *Record
+	// Namespace and Pod are set if it is about an eviction.
+	Namespace, Pod string
+}
+
+// After returns the node as it is once a decision has been carried out.
+func (n Node) After(d Decision) Node {
+	if d.Record != nil {
+		n.Record = *d.Record
+	}
+	switch d.Outcome {
+	case Taken:
+		n.Holder = Us
+	case Released:
+		n.Holder = Nobody
+	}
+	return n
+}
+
+// Shows reports whether a decision has been carried out on the node.
+func (n Node) Shows(d Decision) bool {
+	wanted := n.After(d)
+	wanted.Record.Taint = n.Record.Taint
+	return n.Holder == wanted.Holder && n.Record.String() == wanted.Record.String()
+}
+
+// Policy compares what agents say with what the scheduler has. It is not safe for concurrent use.
+type Policy struct {
+	settings Settings
+	// cluster is empty until the first Sync.
+	cluster string
+	fleet   map[Source]*reporter
+	nodes   map[string]Node
+}
+
+// New returns a Policy that has heard nothing.
+func New(settings Settings) *Policy {
+	return &Policy{settings: settings, fleet: map[Source]*reporter{}, nodes: map[string]Node{}}
+}
+
+// Sync takes the scheduler's whole list of nodes.
+func (p *Policy) Sync(cluster string, nodes []Node, now time.Time) {
+	p.cluster = cluster
+	clear(p.nodes)
+	for _, node := range nodes {
+		p.Update(node)
+	}
+	p.forget(now)
+}
+
+// Update takes the scheduler's word on one node.
+func (p *Policy) Update(node Node) { p.nodes[node.Name] = node }
+
+// Cluster is the one whose verdicts count.
+func (p *Policy) Cluster() string { return p.cluster }
+
+// Out counts the nodes that we have out.
+func (p *Policy) Out() (n int) {
+	for _, node := range p.nodes {
+		if node.Holder == Us {
+			n++
+		}
+	}
+	return n
+}
+
+// survey is the cluster at one moment.
+type survey struct {
+	*Policy
+	now                 time.Time
+	size, out, lastHour int
+	faulty              map[string][]Verdict
+	// onsets has, in order, when each kind of fault began on each node that has it.
+	onsets map[kind][]time.Time
+}
+
+func (p *Policy) survey(now time.Time) survey {
+	s := survey{Policy: p, now: now, out: p.Out(), faulty: map[string][]Verdict{}, onsets: map[kind][]time.Time{}}
+	for source, r := range p.fleet {
+		if p.cluster != "" && source.Cluster != p.cluster {
+			continue
+		}
+		if _, known := p.nodes[source.Node]; !known && p.settings.AnyNode {
+			p.Update(Node{Name: source.Node})
+		}
+		faults := p.faults(r, now)
+		if len(faults) > 0 {
+			s.faulty[source.Node] = faults
+		}
+		for i, v := range faults {
+			_, known := p.nodes[source.Node]
+			if known && !slices.ContainsFunc(faults[:i], func(other Verdict) bool { return other.kind() == v.kind() }) {
+				s.onsets[v.kind()] = append(s.onsets[v.kind()], v.Since)
+			}
+		}
+	}
+	for _, times := range s.onsets {
+		slices.SortFunc(times, time.Time.Compare)
+	}
+	for name, node := range p.nodes {
+		if node.HasGPUs || !node.Record.empty() || p.fleet[Source{p.cluster, name}] != nil {
+			s.size++
+		}
+		s.lastHour += len(node.Record.takenAfter(now.Add(-time.Hour)))
+	}
+	return s
+}
+
+// Plan returns a decision on each node that has a fault or is due a change, the most urgent first.
+// Each is made as if it were the only one, so plan again after carrying one out.
+func (p *Policy) Plan(now time.Time) (plan []Decision) {
+	s := p.survey(now)
+	for name, node := range p.nodes {
+		if s.faulty[name] != nil || node.Holder == Us || !node.Record.empty() {
+			plan = append(plan, s.decide(node))
+		}
+	}
+	for name, faults := range s.faulty {
+		if _, known := p.nodes[name]; !known {
+			plan = append(plan, Decision{Node: name, Outcome: Held, Cause: CauseUnknownNode, Fault: faults[0], Detail: "the scheduler has no node of that name"})
+		}
+	}
+	plan = slices.DeleteFunc(plan, func(d Decision) bool { return d.Outcome == "" && d.Record == nil })
+	slices.SortFunc(plan, func(a, b Decision) int { return cmp.Or(byUrgency(a.Fault, b.Fault), cmp.Compare(a.Node, b.Node)) })
+	return plan
+}
+
+// Decide is for a node that has just been read again.
+func (p *Policy) Decide(node Node, now time.Time) Decision {
+	p.Update(node)
+	return p.survey(now).decide(node)
+}
+
+func (s survey) decide(node Node) (d Decision) {
+	r := cmp.Or(s.fleet[Source{s.cluster, node.Name}], &reporter{})
+	faults, record := s.faulty[node.Name], node.Record
+	switch {
+	case node.Holder == Us && !node.Exempt && node.Unreadable == nil:
+		d = s.whileOut(node, r, faults)
+	case record.Out && node.Holder != Us:
+		record.Out, record.Flapping = false, false
+		d = Decision{Outcome: Yielded, Cause: CauseOperator, Detail: "somebody else has released it or taken it over", Record: &record}
+	case len(faults) > 0 && node.Holder != Us:
+		d = s.whileFaulty(node, r, faults)
+	case !record.empty() && !record.Out && len(record.takenAfter(s.now.Add(-s.memory()))) == 0 && s.settled(r, Record{}, s.now):
+		d = Decision{Record: &Record{}}
+	}
+	d.Node = node.Name
+	return d
+}
+
+// memory is how long a take matters.
+func (s survey) memory() time.Duration { return max(s.settings.FlapWindow, time.Hour) }
+
+func (s survey) whileOut(node Node, r *reporter, faults []Verdict) Decision {
+	record, news := node.Record.noting(faults, r, s.now)
+	switch {
+	case len(faults) == 0 && !record.Flapping && s.settled(r, record, s.now):
+		record.Out = false
+		return Decision{Outcome: Released, Cause: CauseRecovered, Detail: fmt.Sprint("it has been ok for ", s.settings.SettleTime), Record: &record}
+	case news || !record.Out:
+		record.Out = true
+		return Decision{Record: &record}
+	case record.Flapping:
+		return Decision{Outcome: Kept, Cause: CauseFlapping, Detail: "it keeps failing, so a person must release it"}
+	default:
+		return Decision{Outcome: Kept, Cause: CauseFault, Detail: "it was taken earlier, because " + record.Reason}
+	}
+}
+
+func (s survey) whileFaulty(node Node, r *reporter, faults []Verdict) Decision {
+	news := slices.DeleteFunc(slices.Clone(faults), node.Record.covers)
+	if len(news) == 0 {
+		return Decision{Outcome: Held, Cause: CauseAlreadyHandled, Fault: faults[0], Detail: "it has been out for this same fault"}
+	}
+	// A fault of the node's own is not excused by one that it shares with many.
+	fault := news[max(slices.IndexFunc(news, func(v Verdict) bool { return s.crowd(v) == 0 }), 0)]
+	if cause, detail := s.obstacle(node, r, fault); cause != "" {
+		return Decision{Outcome: Held, Cause: cause, Fault: fault, Detail: detail}
+	}
+	taken := append(node.Record.takenAfter(s.now.Add(-s.memory())), s.now.Unix())
+	record, _ := Record{Out: true, Taken: taken[max(len(taken)-MaxTakes, 0):], Reason: fault.String()}.noting(faults, r, s.now)
+	record.Flapping = len(record.takenAfter(s.now.Add(-s.settings.FlapWindow))) >= s.settings.FlapCount
+	return Decision{Outcome: Taken, Cause: CauseFault, Fault: fault, Record: &record}
+}
+
+// obstacle returns the first reason not to take a node, if there is one.
+func (s survey) obstacle(node Node, r *reporter, fault Verdict) (Cause, string) {
+	boot, bootKnown := s.bootTime(r, node, s.now)
+	switch grace := s.settings.BootGrace; {
+	case node.Exempt:
+		return CauseExempt, "it is exempt"
+	case node.Unreadable != nil:
+		return CauseUnreadable, fmt.Sprintf("its record cannot be read (%v); remove the record", node.Unreadable)
+	case node.Holder == Other:
+		return CauseAlreadyOut, "somebody else has it out"
+	case grace > 0 && !bootKnown:
+		return CauseBootGrace, "its next metrics must tell whether it has just booted"
+	case grace > 0 && s.now.Sub(boot) < grace:
+		return CauseBootGrace, fmt.Sprint("it booted less than ", grace, " ago")
+	case s.crowd(fault) > 0:
+		return CauseSameFault, fmt.Sprintf("%d of %d nodes have the same fault, so look for a common cause", s.crowd(fault), s.size)
+	case s.out >= s.settings.MaxOut.of(s.size, 1):
+		return CauseMaxOut, fmt.Sprintf("%d of %d nodes are out, which is all that max_out allows", s.out, s.size)
+	case s.lastHour >= s.settings.MaxPerHour.of(s.size, 1):
+		return CauseMaxPerHour, fmt.Sprintf("%d of %d nodes were taken in the last hour, which is all that max_per_hour allows", s.lastHour, s.size)
+	}
+	return "", ""
+}
+
+// crowd counts the nodes on which the same fault began at about the same time. It is 0 if they are not too many.
+func (s survey) crowd(fault Verdict) int {
+	onsets, window := s.onsets[fault.kind()], s.settings.SameFaultWindow
+	first := sort.Search(len(onsets), func(i int) bool { return fault.Since.Sub(onsets[i]) <= window })
+	end := sort.Search(len(onsets), func(i int) bool { return onsets[i].Sub(fault.Since) > window })
+	// Two nodes are not many, however small the cluster.
+	if n := end - first; n > s.settings.SameFaultNodes.of(s.size, 2) {
+		return n
+	}
+	return 0
+}

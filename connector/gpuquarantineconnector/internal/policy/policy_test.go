@@ -1,0 +1,420 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/health"
+)
+
+const (
+	taken    = "taken fault"
+	released = "released recovered"
+	settle   = 11 * time.Minute
+)
+
+func uncapped(s *Settings) { s.MaxOut, s.MaxPerHour = Percent(100), Limit{nodes: 1000} }
+
+func everything(s *Settings) {
+	both := []health.State{health.Degraded, health.Failed}
+	s.States = map[Class][]health.State{GPU: both, Port: both}
+}
+
+func port(state health.State) Verdict {
+	return Verdict{Device: Device{Port, "mlx5_0/1"}, State: state, Reason: "link_down"}
+}
+
+// withNodeOut has n0 out for its GPU 0, with a record that knows of both its GPUs.
+func withNodeOut(t *testing.T, adjust ...func(*Settings)) *cluster {
+	c := newCluster(t, 100, adjust...)
+	c.set("n0", lost(0))
+	require.Equal(t, taken, c.act()["n0"])
+	return c
+}
+
+func TestWhatTakesANodeOut(t *testing.T) {
+	for _, test := range []struct {
+		verdict            Verdict
+		byDefault, optedIn bool
+	}{
+		{lost(0), true, true},
+		{bad(0, health.Failed, "xid", 48), true, true},
+		{bad(0, health.Failed, "", 0), true, true},
+		{bad(0, health.Degraded, "thermal_slowdown", 0), false, true},
+		{port(health.Failed), false, true},
+		{port(health.Degraded), false, true},
+		{bad(0, health.Degraded, "application_xids", 0), false, false},
+		{bad(0, health.Degraded, "", 0), false, false},
+		{bad(0, health.Failed, "xid", 31), false, false},
+		{ok(0), false, false},
+	} {
+		t.Run(test.verdict.String(), func(t *testing.T) {
+			for c, want := range map[*cluster]bool{newCluster(t, 1): test.byDefault, newCluster(t, 1, everything): test.optedIn} {
+				c.set("n0", test.verdict)
+				assert.Equal(t, want, c.act()["n0"] == taken)
+			}
+		})
+	}
+}
+
+func TestMetricsMakeUpForALostEvent(t *testing.T) {
+	c := newCluster(t, 10)
+	c.agent("n3").Verdicts[1] = lost(1)
+	assert.Equal(t, map[string]string{"n3": taken}, c.pass(collectionInterval))
+	assert.Equal(t, "GPU 1 (GPU-1) is failed: gpu_lost, XID 79", c.nodes["n3"].Record.Reason)
+}
+
+func TestARelease(t *testing.T) {
+	for story, test := range map[string]struct {
+		happen   func(*cluster)
+		released bool
+	}{
+		"ok for the settling time": {func(c *cluster) { c.set("n0", ok(0)); c.pass(settle) }, true},
+		"ok for less":              {func(c *cluster) { c.set("n0", ok(0)); c.pass(9 * time.Minute) }, false},
+		"after a restart":          {func(c *cluster) { c.set("n0", ok(0)); c.restart(); c.pass(settle) }, true},
+		"still failed":             {func(c *cluster) { c.pass(settle) }, false},
+		"silent":                   {func(c *cluster) { clear(c.agents); c.pass(3 * time.Hour); c.sync(); c.act() }, false},
+		"ok, and then silent":      {func(c *cluster) { c.set("n0", ok(0)); c.pass(time.Minute); clear(c.agents); c.pass(settle) }, false},
+		"ok on both sides of a silence": {func(c *cluster) {
+			c.set("n0", ok(0))
+			c.now = c.now.Add(settle)
+			c.pass(time.Minute)
+		}, false},
+		"ok, but failed in between": {func(c *cluster) {
+			c.set("n0", ok(0))
+			c.pass(6 * time.Minute)
+			c.set("n0", lost(0))
+			c.set("n0", ok(0))
+			c.pass(6 * time.Minute)
+		}, false},
+		"another GPU is degraded": {func(c *cluster) {
+			c.set("n0", ok(0))
+			c.set("n0", bad(1, health.Degraded, "remap_pending", 0))
+			c.pass(settle)
+		}, false},
+		"its series has ended":     {func(c *cluster) { c.agent("n0").Verdicts = []Verdict{{Device: ok(0).Device}, ok(1)}; c.pass(settle) }, false},
+		"the GPU is not mentioned": {func(c *cluster) { c.agent("n0").Verdicts = []Verdict{ok(1)}; c.restart(); c.pass(settle) }, false},
+		"another is not mentioned": {func(c *cluster) { c.agent("n0").Verdicts = []Verdict{ok(0)}; c.pass(settle) }, false},
+		"the GPU was replaced":     {func(c *cluster) { c.agent("n0").Verdicts = []Verdict{ok(2), ok(1)}; c.pass(settle) }, true},
+		"a port is down":           {func(c *cluster) { c.set("n0", ok(0)); c.set("n0", port(health.Failed)); c.pass(settle) }, true},
+		"it has become exempt": {func(c *cluster) {
+			c.edit("n0", func(n *Node) { n.Exempt = true })
+			c.set("n0", ok(0))
+			c.pass(settle)
+		}, false},
+	} {
+		t.Run(story, func(t *testing.T) {
+			c := withNodeOut(t)
+			test.happen(c)
+			assert.Equal(t, test.released, len(c.out()) == 0)
+		})
+	}
+}
+
+func TestAGPUThatOnlyAnEventNamedMustBeHeardOf(t *testing.T) {
+	c := newCluster(t, 1)
+	c.set("n0", lost(2))
+	c.act()
+	c.agent("n0").Verdicts = []Verdict{ok(0), ok(1)}
+	c.restart()
+	c.pass(settle)
+	assert.Equal(t, []string{"n0"}, c.out())
+}
+
+func TestAPortIsWaitedForIfItCounts(t *testing.T) {
+	c := newCluster(t, 1, everything)
+	c.set("n0", port(health.Failed))
+	assert.Equal(t, taken, c.act()["n0"])
+	assert.Empty(t, c.pass(settle))
+	c.set("n0", port(health.OK))
+	assert.Equal(t, released, c.pass(settle)["n0"])
+}
+
+func TestAnOperatorsReleaseHoldsForThatFaultOnly(t *testing.T) {
+	c := withNodeOut(t)
+	c.set("n0", lost(1))
+	c.pass(time.Minute)
+	c.edit("n0", func(n *Node) { n.Holder = Nobody })
+	assert.Equal(t, "yielded operator", c.act()["n0"])
+	c.now = c.now.AddDate(0, 1, 0)
+	c.restart()
+	assert.Equal(t, "held already_handled", c.pass(time.Minute)["n0"])
+
+	c.set("n0", ok(0))
+	c.set("n0", lost(0))
+	assert.Equal(t, taken, c.act()["n0"])
+}
+
+func TestWhatStandsInTheWay(t *testing.T) {
+	for cause, edit := range map[string]func(*Node){
+		"exempt":            func(n *Node) { n.Exempt = true },
+		"already_out":       func(n *Node) { n.Holder = Other },
+		"unreadable_record": func(n *Node) { n.Unreadable = errors.New("version 2") },
+	} {
+		c := newCluster(t, 1)
+		before := c.nodes["n0"]
+		c.edit("n0", edit)
+		c.set("n0", lost(0))
+		assert.Equal(t, "held "+cause, c.act()["n0"])
+		c.edit("n0", func(n *Node) { *n = before })
+		assert.Equal(t, taken, c.pass(collectionInterval)["n0"], "once it is no longer %s", cause)
+	}
+	c := newCluster(t, 1)
+	c.set("ALL", lost(0))
+	assert.Equal(t, map[string]string{"ALL": "held unknown_node"}, c.act())
+}
+
+func TestANodeThatKeepsComingBackIsLeftOut(t *testing.T) {
+	c := newCluster(t, 100)
+	for _, want := range []string{released, released, "kept flapping"} {
+		c.set("n0", lost(0))
+		assert.Equal(t, taken, c.act()["n0"])
+		c.set("n0", ok(0))
+		c.restart()
+		assert.Equal(t, want, c.pass(time.Hour)["n0"])
+	}
+	c.now = c.now.AddDate(0, 1, 0)
+	assert.Equal(t, "kept flapping", c.pass(settle)["n0"])
+	c.edit("n0", func(n *Node) { n.Holder = Nobody })
+	c.pass(settle)
+	assert.Equal(t, Node{Name: "n0", HasGPUs: true}, c.nodes["n0"], "nothing is left on it")
+}
+
+func TestTheBootGrace(t *testing.T) {
+	c := newCluster(t, 100)
+	c.agent("n0").Boot, c.agent("n1").Boot = c.now, c.now
+	c.pass(time.Minute)
+	c.set("n0", lost(0))
+	c.set("n1", lost(0))
+	assert.Equal(t, map[string]string{"n0": "held boot_grace", "n1": "held boot_grace"}, c.pass(3*time.Minute))
+	c.set("n1", ok(0))
+	assert.Equal(t, map[string]string{"n0": taken}, c.pass(2*time.Minute))
+}
+
+func TestAnEventThatComesBeforeTheMetrics(t *testing.T) {
+	for story, test := range map[string]struct {
+		upFor        time.Duration
+		heardEarlier bool
+		want         string
+	}{
+		"the scheduler has long seen it up":    {time.Hour, false, taken},
+		"the scheduler has just seen it start": {time.Minute, false, "held boot_grace"},
+		"the scheduler cannot tell":            {0, false, "held boot_grace"},
+		"it has been silent, as in a reboot":   {time.Hour, true, "held boot_grace"},
+	} {
+		t.Run(story, func(t *testing.T) {
+			c := newCluster(t, 1)
+			if test.heardEarlier {
+				c.agent("n0")
+				c.now = c.now.Add(3 * time.Minute)
+			}
+			if test.upFor > 0 {
+				c.edit("n0", func(n *Node) { n.UpSince = c.now.Add(-test.upFor) })
+			}
+			require.Empty(t, c.policy.Changed(Change{Source: Source{"lab", "n0"}, Verdict: lost(0), Time: c.now}, c.now))
+			assert.Equal(t, test.want, c.act()["n0"])
+			c.agent("n0").Verdicts[0] = lost(0)
+			c.pass(collectionInterval)
+			assert.Equal(t, []string{"n0"}, c.out())
+		})
+	}
+}
+
+func TestEventsThatDoNotAct(t *testing.T) {
+	c := newCluster(t, 1)
+	failure := c.set("n0", lost(0))
+	c.set("n0", ok(0))
+	c.now = c.now.Add(time.Second)
+	again := failure
+	again.Observed = c.now
+	with := func(change func(*Change)) Change {
+		e := failure
+		e.Time = c.now
+		change(&e)
+		return e
+	}
+	for _, test := range []struct {
+		want  Refusal
+		event Change
+	}{
+		{Replayed, failure},
+		{Replayed, again},
+		{Stale, with(func(e *Change) { e.Time, e.Observed = c.now.Add(-2*time.Minute), c.now })},
+		{Stale, with(func(e *Change) { e.Time = c.now.Add(2 * time.Minute) })},
+		{OtherCluster, with(func(e *Change) { e.Cluster = "elsewhere" })},
+		{Unlabelled, with(func(e *Change) { e.Cluster = "" })},
+	} {
+		assert.Equal(t, test.want, c.policy.Changed(test.event, c.now))
+	}
+	queued := Collection{Source: failure.Source, Time: c.now.Add(-time.Hour), Verdicts: []Verdict{lost(0)}}
+	assert.Equal(t, Stale, c.policy.Collected(queued, c.now))
+	assert.Empty(t, c.act())
+}
+
+func TestEventsAndMetricsOvertakeEachOther(t *testing.T) {
+	c := newCluster(t, 1)
+	c.agent("n0")
+	cause := c.now.Add(time.Second)
+	c.pass(collectionInterval)
+	inFlight := *c.agent("n0")
+	inFlight.Time = c.now.Add(time.Millisecond)
+	c.now = c.now.Add(time.Second)
+	require.Empty(t, c.policy.Changed(Change{Source: inFlight.Source, Verdict: lost(0), Time: cause, Observed: c.now}, c.now))
+	require.Empty(t, c.policy.Collected(inFlight, c.now))
+	assert.Equal(t, taken, c.act()["n0"])
+}
+
+func TestAnotherClusterThatIsHeardBeforeOursIsKnown(t *testing.T) {
+	c := newCluster(t, 1, func(s *Settings) { s.BootGrace = 0 })
+	c.policy = New(c.settings)
+	require.Empty(t, c.policy.Changed(Change{Source: Source{"elsewhere", "n0"}, Verdict: lost(0), Time: c.now}, c.now))
+	c.sync()
+	assert.Empty(t, c.act())
+}
+
+// unlike is a fault that no other node has.
+func unlike(i int) Verdict { return bad(0, health.Failed, fmt.Sprint("reason ", i), 0) }
+
+func TestTheCapsOutlastARestart(t *testing.T) {
+	c := newCluster(t, 100)
+	for i := range 12 {
+		c.set(name(i), unlike(i))
+	}
+	assert.Equal(t, "held max_per_hour", c.act()["n3"])
+	assert.Equal(t, []string{"n0", "n1", "n2"}, c.out(), "the oldest faults come first")
+	c.restart()
+	c.pass(59 * time.Minute)
+	assert.Len(t, c.out(), 3)
+	c.pass(2 * time.Minute)
+	assert.Len(t, c.out(), 6)
+	assert.Equal(t, "held max_out", c.pass(4 * time.Hour)["n11"])
+	assert.Len(t, c.out(), 10)
+	c.set("n0", ok(0))
+	assert.Subset(t, c.pass(settle), map[string]string{"n0": released, "n10": taken})
+}
+
+func TestSharesAreOfGPUNodesAndAtLeastOne(t *testing.T) {
+	c := newCluster(t, 2)
+	for i := 2; i < 500; i++ {
+		c.nodes[name(i)] = Node{Name: name(i)}
+	}
+	c.sync()
+	c.set("n0", bad(0, health.Failed, "xid", 48))
+	c.set("n1", lost(0))
+	assert.Equal(t, map[string]string{"n0": taken, "n1": "held max_out"}, c.act())
+}
+
+func TestFailedComesBeforeDegraded(t *testing.T) {
+	c := newCluster(t, 2, everything)
+	c.set("n0", bad(0, health.Degraded, "pcie_narrow", 0))
+	c.set("n1", lost(0))
+	c.act()
+	assert.Equal(t, []string{"n1"}, c.out())
+}
+
+func TestManyNodesWithTheSameFault(t *testing.T) {
+	c := newCluster(t, 288, uncapped)
+	for i := range 200 {
+		c.set(name(i), lost(0))
+		c.act()
+	}
+	assert.Len(t, c.out(), 8)
+	outcomes := c.pass(settle)
+	assert.Len(t, outcomes, 192)
+	assert.Equal(t, "held same_fault", outcomes["n199"])
+	assert.Contains(t, c.policy.Decide(c.nodes["n199"], c.now).Detail, "200 of 288 nodes")
+
+	c.set("n200", lost(0))
+	c.set("n199", bad(1, health.Failed, "xid", 48))
+	assert.Subset(t, c.act(), map[string]string{"n200": taken, "n199": taken}, "a later fault, and another one")
+	for i := range 198 {
+		c.set(name(i), ok(0))
+	}
+	assert.Equal(t, taken, c.act()["n198"], "it alone has not recovered")
+}
+
+func TestTheCapsHoldWhateverHappens(t *testing.T) {
+	for seed := range uint64(4) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		c := newCluster(t, 30, func(s *Settings) { s.MaxOut, s.MaxPerHour = Limit{nodes: 5}, Limit{nodes: 3} })
+		var takes []time.Time
+		for range 600 {
+			switch node := name(random.IntN(30)); random.IntN(12) {
+			case 0:
+				c.restart()
+			case 1:
+				c.edit(node, func(n *Node) { n.Holder = []Holder{Nobody, Nobody, Other}[random.IntN(3)] })
+			case 2:
+				delete(c.agents, node)
+			case 3, 4, 5:
+				c.set(node, unlike(random.IntN(9)))
+			default:
+				c.set(node, ok(0))
+			}
+			before := maps.Clone(c.nodes)
+			c.now = c.now.Add(30 * time.Second)
+			c.pass(collectionInterval)
+			for node, n := range c.nodes {
+				if before[node].Holder == Other {
+					require.Equal(t, Other, n.Holder)
+				} else if n.Record.LastTaken().After(before[node].Record.LastTaken()) {
+					takes = append(takes, c.now)
+				}
+			}
+			require.LessOrEqual(t, len(c.out()), 5)
+		}
+		require.Greater(t, len(takes), 5)
+		for i := 3; i < len(takes); i++ {
+			require.GreaterOrEqual(t, takes[i].Sub(takes[i-3]), time.Hour)
+		}
+	}
+}
+
+func TestMemoryIsBounded(t *testing.T) {
+	c := newCluster(t, 1)
+	report := func(node string, gpu int) Refusal {
+		return c.policy.Changed(Change{Source: Source{"lab", node}, Verdict: ok(gpu), Time: c.now}, c.now)
+	}
+	for i := range maxNodes {
+		report(name(i), 0)
+	}
+	for i := range maxDevices {
+		report("n0", i)
+	}
+	assert.Equal(t, OverLimit, report("one more", 0))
+	assert.Equal(t, OverLimit, report("n0", maxDevices))
+	c.now = c.now.Add(2 * time.Hour)
+	c.sync()
+	assert.Empty(t, c.policy.fleet)
+}
+
+func TestARecordOfVersion1OpensWhole(t *testing.T) {
+	text, err := os.ReadFile("testdata/record-v1.json")
+	require.NoError(t, err)
+	record, err := ParseRecord(string(text))
+	require.NoError(t, err)
+	assert.JSONEq(t, string(text), record.String())
+	_, err = ParseRecord(strings.Replace(string(text), `"v":1`, `"v":2`, 1))
+	assert.ErrorContains(t, err, "format version 2")
+}
+
+func TestLimits(t *testing.T) {
+	for text, want := range map[string]int{"4": 4, "10%": 28, " 2.5 % ": 7, "0.1%": 1, "100%": 288} {
+		limit, err := ParseLimit(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, limit.of(288, 1), text)
+	}
+	for _, text := range []string{"", "0", "-1", "0.1", "0%", "101%", "NaN%", "2,5%", "all"} {
+		_, err := ParseLimit(text)
+		assert.Error(t, err, text)
+	}
+}

@@ -1,0 +1,103 @@
+package slurm
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector/internal/policy"
+)
+
+const (
+	// reasonPrefix marks a drain as ours.
+	reasonPrefix = "gpu_quarantine: "
+	// recordPrefix begins our part of a node's comment.
+	recordPrefix = "gpu_quarantine="
+	exemptWord   = "gpu_quarantine_exempt"
+	// indent begins each line of a node but its first.
+	indent = "   "
+)
+
+var (
+	// plainName cannot be read as an option, a list or a range.
+	plainName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+	// signature is what scontrol adds to a reason: who set it, and when.
+	signature     = regexp.MustCompile(` \[[^\[\]]*@[^\[\]]*\]$`)
+	gpuGres       = regexp.MustCompile(`(^|,)gpu($|[:,(])`)
+	storedComment = regexp.MustCompile(` ?` + recordPrefix + `(\{.*\})`)
+)
+
+// oneNode reports whether Slurm takes a name for that of a single node.
+func oneNode(name string) bool { return plainName.MatchString(name) && !strings.EqualFold(name, "ALL") }
+
+// node is a policy.Node with what people have written in its comment.
+type node struct {
+	policy.Node
+	comment string
+}
+
+// parseNodes reads `scontrol show nodes`, which Slurm's node_info.c prints.
+func parseNodes(output string) (nodes []node) {
+	for block := range strings.SplitSeq("\n\n"+strings.TrimRight(output, "\n"), "\n\nNodeName=") {
+		name, _, _ := strings.Cut(block, " ")
+		if !oneNode(name) {
+			continue
+		}
+		// Each field that we read begins a line, and comes before any free text that could imitate it.
+		fields := map[string]string{}
+		for _, line := range strings.Split(block, "\n"+indent)[1:] {
+			if key, value, ok := strings.Cut(line, "="); ok && fields[key] == "" {
+				fields[key] = value
+			}
+		}
+		nodes = append(nodes, newNode(name, fields))
+	}
+	return nodes
+}
+
+func newNode(name string, fields map[string]string) node {
+	word := func(key string) string {
+		first, _, _ := strings.Cut(fields[key], " ")
+		return first
+	}
+	n := node{Node: policy.Node{Name: name, HasGPUs: gpuGres.MatchString(word("Gres"))}, comment: fields["Comment"]}
+	if n.comment == "(null)" {
+		n.comment = ""
+	}
+	if stored := storedComment.FindStringSubmatch(n.comment); stored != nil {
+		n.Record, n.Unreadable = policy.ParseRecord(stored[1])
+		n.comment = strings.Replace(n.comment, stored[0], "", 1)
+	}
+	n.Exempt = strings.Contains(n.comment, exemptWord)
+
+	states := strings.FieldsFunc(word("State"), func(r rune) bool { return (r < 'A' || r > 'Z') && r != '_' })
+	is := func(wanted ...string) bool {
+		return slices.ContainsFunc(states, func(state string) bool { return slices.Contains(wanted, state) })
+	}
+	reason, ours := strings.CutPrefix(fields["Reason"], reasonPrefix)
+	switch {
+	case ours && is("DRAIN"):
+		n.Holder, n.Record.Reason = policy.Us, signature.ReplaceAllString(reason, "")
+	case is("DRAIN", "DOWN", "FAIL", "FUTURE"):
+		n.Holder = policy.Other
+	}
+	if boot, err := strconv.ParseInt(word("BootTime"), 10, 64); err == nil && !is("NOT_RESPONDING", "REBOOT_ISSUED") {
+		n.UpSince = time.Unix(boot, 0)
+	}
+	return n
+}
+
+// commentWith keeps what people wrote. The reason is left out, since Slurm has a field for that.
+func (n node) commentWith(record policy.Record) string {
+	record.Reason = ""
+	switch stored := record.String(); {
+	case stored == "":
+		return n.comment
+	case n.comment == "":
+		return recordPrefix + stored
+	default:
+		return n.comment + " " + recordPrefix + stored
+	}
+}

@@ -1,0 +1,115 @@
+// Package slurm drains nodes through scontrol. A drain is ours if its reason says
+// so, and a node's record is in its comment, which outlasts the drain.
+package slurm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector/internal/policy"
+	"github.com/otelcolgpu/otelcol-gpu/internal/clip"
+)
+
+const (
+	// Program is looked for on PATH.
+	Program = "scontrol"
+
+	callTimeout = 15 * time.Second
+	// maxReason is what the accounting database keeps.
+	maxReason = 255
+)
+
+var clusterLine = regexp.MustCompile(`(?m)^ClusterName\s*= (\S+)`)
+
+// Slurm is the cluster that scontrol talks to.
+type Slurm struct{}
+
+// Cluster returns Slurm's ClusterName.
+func (Slurm) Cluster(ctx context.Context) (string, error) {
+	output, err := scontrol(ctx, "show", "config")
+	if err != nil {
+		return "", err
+	}
+	line := clusterLine.FindStringSubmatch(output)
+	if line == nil {
+		return "", errors.New("`scontrol show config` gives no ClusterName: set cluster")
+	}
+	return line[1], nil
+}
+
+// Nodes lists the nodes, those of hidden partitions too.
+func (Slurm) Nodes(ctx context.Context) ([]policy.Node, error) {
+	output, err := scontrol(ctx, "--all", "show", "nodes")
+	if err != nil {
+		return nil, err
+	}
+	var nodes []policy.Node
+	for _, n := range parseNodes(output) {
+		nodes = append(nodes, n.Node)
+	}
+	return nodes, nil
+}
+
+// Update reads a node, and carries out what decide makes of it in one request.
+// Slurm has no conditional update, so the read comes as late as it can.
+func (Slurm) Update(ctx context.Context, name string, decide func(policy.Node) policy.Decision) (policy.Node, error) {
+	if !oneNode(name) {
+		return policy.Node{}, policy.ErrNoNode
+	}
+	output, err := scontrol(ctx, "--all", "show", "node", name)
+	if err != nil && !strings.Contains(output, " not found") {
+		return policy.Node{}, err
+	}
+	// scontrol also answers to the name of a host or of a set of nodes.
+	nodes := parseNodes(output)
+	if len(nodes) != 1 || nodes[0].Name != name {
+		return policy.Node{}, policy.ErrNoNode
+	}
+	n := nodes[0]
+	d := decide(n.Node)
+	if d.Record == nil {
+		return n.Node, nil
+	}
+	// scontrol takes one pair of quotes off a comment.
+	args := []string{"update", "NodeName=" + name, `Comment="` + n.commentWith(*d.Record) + `"`}
+	switch d.Outcome {
+	case policy.Taken:
+		args = append(args, "State=DRAIN", "Reason="+clip.Text(reasonPrefix+d.Record.Reason, maxReason))
+	case policy.Released:
+		// RESUME would also bring back a node that Slurm has marked down.
+		args = append(args, "State=UNDRAIN")
+	}
+	_, err = scontrol(ctx, args...)
+	return n.After(d), err
+}
+
+func scontrol(ctx context.Context, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, Program, args...)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	// These would turn scontrol to other clusters.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "SCONTROL_") || strings.HasPrefix(variable, "SLURM_CLUSTERS=")
+	})
+	cmd.Env = append(cmd.Env, "SLURM_TIME_FORMAT=%s")
+	switch err := cmd.Run(); {
+	case err == nil:
+		return stdout.String(), nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return "", fmt.Errorf("scontrol took more than %v: check that slurmctld can be reached", callTimeout)
+	default:
+		said := cmp.Or(strings.TrimSpace(stderr.String()), strings.TrimSpace(stdout.String()), err.Error())
+		return stdout.String(), fmt.Errorf("scontrol failed with %.200q: it must be on PATH, reach slurmctld, and run as a Slurm administrator", said)
+	}
+}

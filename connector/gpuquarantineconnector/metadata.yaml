@@ -1,0 +1,54 @@
+type: gpu_quarantine
+display_name: GPU Quarantine Connector
+description: Takes nodes with failed GPUs out of service on Kubernetes or Slurm, and gives them back.
+
+status:
+  class: connector
+  stability:
+    alpha: [logs_to_logs, metrics_to_logs]
+  unsupported_platforms: [darwin, windows]
+
+attributes:
+  cause:
+    description: Why.
+    type: string
+  dry_run:
+    description: Whether the cluster was left as it was.
+    type: bool
+  outcome:
+    description: What became of the node or the pod.
+    type: string
+
+telemetry:
+  metrics:
+    gpu_quarantine_decisions:
+      enabled: true
+      stability: alpha
+      description: What was done or held back. Each has a gpu.quarantine event.
+      unit: "{decision}"
+      sum: {value_type: int, monotonic: true}
+      attributes: [cause, dry_run, outcome]
+    gpu_quarantine_dropped_events:
+      enabled: true
+      stability: alpha
+      description: gpu.quarantine events that the pipeline never took.
+      unit: "{event}"
+      sum: {value_type: int, monotonic: true}
+    gpu_quarantine_ignored_reports:
+      enabled: true
+      stability: alpha
+      description: Events and collections that were ignored, as stale, replayed, other_cluster, unlabelled or over_limit.
+      unit: "{report}"
+      sum: {value_type: int, monotonic: true}
+      attributes: [cause]
+    gpu_quarantine_nodes:
+      enabled: true
+      stability: alpha
+      description: Nodes that are out (outcome taken), and faulty nodes that are held back (outcome held). Both are 0 on an instance that stands by.
+      unit: "{node}"
+      gauge: {value_type: int}
+      attributes: [dry_run, outcome]
+
+tests:
+  config:
+    scheduler: none
