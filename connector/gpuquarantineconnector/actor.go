@@ -14,8 +14,18 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector/internal/policy"
 )
 
-// tick is how often the plan is made again without news, and the first wait after a failure.
-const tick = time.Second
+const (
+	// tick is how often the plan is made again without news, and the first wait after a failure.
+	tick = time.Second
+	// listSpacing keeps a run of new holds from having the nodes listed without a pause.
+	listSpacing = 5 * time.Second
+)
+
+// The list of nodes may be out of date, so a new hold that rests on it is checked first.
+var (
+	restsOnNode = []policy.Cause{policy.CauseExempt, policy.CauseAlreadyOut, policy.CauseUnreadable}
+	restsOnList = []policy.Cause{policy.CauseUnknownNode, policy.CauseMaxOut}
+)
 
 // actor carries out the policy's plan, one node at a time.
 type actor struct {
@@ -47,11 +57,13 @@ type retry struct {
 	err  error
 	wait time.Duration
 	at   time.Time
+	// attempt is the change that seemed to fail.
+	attempt policy.Decision
 }
 
 func (r retry) after(err error, longest time.Duration) retry {
 	wait := min(max(2*r.wait, tick), longest)
-	return retry{err, wait, time.Now().Add(wait)}
+	return retry{err: err, wait: wait, at: time.Now().Add(wait)}
 }
 
 func (r retry) due() bool { return !time.Now().Before(r.at) }
@@ -92,20 +104,23 @@ func (a *actor) step(ctx context.Context) bool {
 
 	plan := locked(a.quarantine, (*policy.Policy).Plan)
 	if err == nil {
-		if i := slices.IndexFunc(plan, func(d policy.Decision) bool { return d.Record != nil && a.retries[d.Node].due() }); i >= 0 {
+		if i := slices.IndexFunc(plan, func(d policy.Decision) bool {
+			return (d.Record != nil || a.isNew(d, restsOnNode)) && a.retries[d.Node].due()
+		}); i >= 0 {
 			a.carryOut(term, plan[i].Node)
 			return true
 		}
-		// A node may have joined since the list.
-		if time.Since(a.listed) >= tick && slices.ContainsFunc(plan, func(d policy.Decision) bool {
-			return d.Cause == policy.CauseUnknownNode && a.told[d.Node] != toldOf(d)
-		}) {
+		if time.Since(a.listed) >= listSpacing && slices.ContainsFunc(plan, func(d policy.Decision) bool { return a.isNew(d, restsOnList) }) {
 			a.listed = time.Time{}
 			return true
 		}
 	}
 	a.tellRest(ctx, plan, err)
 	return false
+}
+
+func (a *actor) isNew(d policy.Decision, causes []policy.Cause) bool {
+	return slices.Contains(causes, d.Cause) && a.told[d.Node] != toldOf(d)
 }
 
 // list reads all nodes when that is due.
@@ -133,6 +148,11 @@ func (a *actor) list(term context.Context) error {
 	a.mu.Lock()
 	a.policy.Sync(cmp.Or(cluster, "default"), nodes, a.listed)
 	a.mu.Unlock()
+	for _, node := range nodes {
+		if d := a.retries[node.Name].attempt; d.Record != nil && node.Shows(d) {
+			a.done(term, node, d)
+		}
+	}
 	a.follower.add(term, nodes...)
 	return nil
 }
@@ -148,22 +168,35 @@ func (a *actor) carryOut(term context.Context, name string) {
 		err = errors.New("the scheduler accepted the change, but the node does not show it")
 	}
 	if err != nil {
-		// The change may have been made all the same, and the caps must count it.
-		a.listed, a.retries[name] = time.Time{}, a.retries[name].after(err, a.config.ResyncInterval)
+		// The change may have been made all the same: an answer can be lost, and Slurm reports an
+		// error when it undrains a node that has not registered yet. The next list will tell.
+		again := a.retries[name].after(err, a.config.ResyncInterval)
+		again.attempt = d
+		a.listed, a.retries[name] = time.Time{}, again
 		return
 	}
-	delete(a.retries, name)
+	a.done(term, node, d)
+}
+
+func (a *actor) done(term context.Context, node policy.Node, d policy.Decision) {
+	delete(a.retries, node.Name)
 	a.mu.Lock()
 	a.policy.Update(node)
 	a.mu.Unlock()
-	if d.Record == nil || d.Outcome == "" {
+	if d.Outcome == "" {
 		return
 	}
-	a.teller.tell(term, d)
-	if a.told[name] = toldOf(d); d.Outcome == policy.Taken {
-		a.told[name] = told{outcome: policy.Kept, cause: policy.CauseFault}
+	if a.tell(term, d); d.Outcome == policy.Taken {
+		a.told[node.Name] = told{outcome: policy.Kept, cause: policy.CauseFault}
 	}
 	a.follower.add(term, node)
+}
+
+func (a *actor) tell(ctx context.Context, d policy.Decision) {
+	if a.told[d.Node] != toldOf(d) {
+		a.told[d.Node] = toldOf(d)
+		a.teller.tell(ctx, d)
+	}
 }
 
 // tellRest reports what is not being done. down is why the scheduler cannot be asked, if it cannot.
@@ -172,7 +205,7 @@ func (a *actor) tellRest(ctx context.Context, plan []policy.Decision, down error
 	for _, d := range plan {
 		planned[d.Node] = true
 		switch err := cmp.Or(down, a.retries[d.Node].err); {
-		case d.Outcome == policy.Taken, d.Cause == policy.CauseUnknownNode && down != nil:
+		case d.Outcome == policy.Taken, err != nil && (d.Cause == policy.CauseUnknownNode || slices.Contains(restsOnNode, d.Cause)):
 			d.Outcome, d.Cause, d.Detail = policy.Held, policy.CauseScheduler, err.Error()
 		case d.Outcome == policy.Released:
 			d.Outcome, d.Cause, d.Detail = policy.Kept, policy.CauseScheduler, err.Error()
@@ -182,10 +215,7 @@ func (a *actor) tellRest(ctx context.Context, plan []policy.Decision, down error
 		if d.Outcome == policy.Held {
 			held++
 		}
-		if a.told[d.Node] != toldOf(d) {
-			a.told[d.Node] = toldOf(d)
-			a.teller.tell(ctx, d)
-		}
+		a.tell(ctx, d)
 	}
 	maps.DeleteFunc(a.told, func(name string, _ told) bool { return !planned[name] })
 	maps.DeleteFunc(a.retries, func(name string, _ retry) bool { return !planned[name] })

@@ -76,7 +76,7 @@ kubernetes:
 		"same_fault::window", "flapping::count", "flapping::window", "taint::key", "taint::value", "taint::effect", `"nvidia.com/["`, `"gpu"`,
 		"lease::name", "lease::namespace", "lease::duration",
 	} {
-		assert.ErrorContains(t, err, key)
+		require.ErrorContains(t, err, key)
 	}
 	assert.ErrorContains(t, configtest.Load("{scheduler: none, dry_run: false}", createDefaultConfig()), "needs dry_run")
 }

@@ -173,7 +173,9 @@ func TestAWriteWhoseAnswerIsLostCounts(t *testing.T) {
 		r.fail("n1")
 		r.fail("n2")
 		assert.Equal(t, []string{"n1"}, r.out())
-		assert.Equal(t, []string{"n1 kept fault", "n2 held max_out"}, r.story())
+		assert.Equal(t, []string{"n1 taken fault", "n2 held max_out"}, r.story())
+		r.collect(settled, status(gpuOf("n1"), "gpu", "ok")...)
+		assert.Equal(t, []string{"n1 released recovered"}, r.story()[2:])
 	})
 }
 
@@ -208,10 +210,28 @@ func TestNeitherTheSchedulerNorTheBackendDelaysTheOther(t *testing.T) {
 func TestANodeThatJoinedSinceTheList(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, "{dry_run: false, boot_grace: 0s}")
-		r.wait(2 * time.Second)
+		r.wait(listSpacing)
 		r.with(func() { r.nodes["new"] = policy.Node{Name: "new"} })
 		r.fail("new")
 		assert.Equal(t, []string{"new taken fault"}, r.story())
+	})
+}
+
+func TestAHoldIsCheckedAgainstTheNodeAsItIsNow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, uncapped)
+		hold := func(name string, holder policy.Holder) {
+			r.with(func() { r.nodes[name] = policy.Node{Name: name, UpSince: r.nodes[name].UpSince, Holder: holder} })
+		}
+		hold("n1", policy.Other)
+		hold("n2", policy.Other)
+		r.wait(31 * time.Second)
+		hold("n1", policy.Nobody)
+		hold("n3", policy.Other)
+		r.fail("n1")
+		r.fail("n2")
+		r.fail("n3")
+		assert.Equal(t, []string{"n1 taken fault", "n2 held already_out", "n3 held already_out"}, r.story())
 	})
 }
 

@@ -183,7 +183,9 @@ func TestOnlyPodsThatHoldGPUsAreEvicted(t *testing.T) {
 		pod("tolerant", gpu, tolerant(takenAt.Add(-time.Hour))),
 		pod("repair", gpu, tolerant(takenAt.Add(time.Hour))), pod("web", "cpu", nil), pod("nic", "nvidia.com/hostdev", claiming("nic.example.com")),
 		pod("done", gpu, func(p *corev1.Pod) { p.Status.Phase = corev1.PodSucceeded }),
-		pod("daemon", gpu, func(p *corev1.Pod) { p.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}} }))
+		pod("daemon", gpu, func(p *corev1.Pod) {
+			p.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}
+		}))
 	var asked []string
 	f.api.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		name := action.(clienttesting.CreateAction).GetObject().(*policyv1.Eviction).Name

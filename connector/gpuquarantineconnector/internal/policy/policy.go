@@ -76,7 +76,7 @@ func (n Node) After(d Decision) Node {
 // Shows reports whether a decision has been carried out on the node.
 func (n Node) Shows(d Decision) bool {
 	wanted := n.After(d)
-	wanted.Record.Taint = n.Record.Taint
+	wanted.Record.Taint, wanted.Record.Reason = n.Record.Taint, n.Record.Reason // these are the scheduler's to keep
 	return n.Holder == wanted.Holder && n.Record.String() == wanted.Record.String()
 }
 

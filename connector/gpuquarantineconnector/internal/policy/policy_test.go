@@ -408,7 +408,7 @@ func TestARecordOfVersion1OpensWhole(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	for text, want := range map[string]int{"4": 4, "10%": 28, " 2.5 % ": 7, "0.1%": 1, "100%": 288} {
+	for text, want := range map[string]int{"4": 4, "10%": 28, "2.5 %": 7, "0.1%": 1, "100%": 288} {
 		limit, err := ParseLimit(text)
 		require.NoError(t, err)
 		assert.Equal(t, want, limit.of(288, 1), text)

@@ -125,7 +125,7 @@ func (r Record) noting(faults []Verdict, from *reporter, now time.Time) (_ Recor
 		if !v.Since.IsZero() {
 			since = v.Since.Add(time.Millisecond) // the metric gives the event's time rounded
 		}
-		r.Faults, changed = append(others, Fault{v.Device, since.Unix()}), true
+		r.Faults, changed = slices.Concat(others, []Fault{{v.Device, since.Unix()}}), true
 	}
 	for class := range from.collected {
 		// A count that lacks a faulty device would let its absence pass for a repair.

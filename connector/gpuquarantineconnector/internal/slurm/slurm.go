@@ -79,8 +79,7 @@ func (Slurm) Update(ctx context.Context, name string, decide func(policy.Node) p
 	if d.Record == nil {
 		return n.Node, nil
 	}
-	// scontrol takes one pair of quotes off a comment.
-	args := []string{"update", "NodeName=" + name, `Comment="` + n.commentWith(*d.Record) + `"`}
+	args := []string{"update", "NodeName=" + name, "Comment=" + n.commentWith(*d.Record)}
 	switch d.Outcome {
 	case policy.Taken:
 		args = append(args, "State=DRAIN", "Reason="+clip.Text(reasonPrefix+d.Record.Reason, maxReason))

@@ -97,12 +97,12 @@ func TestEachChangeIsOneRequest(t *testing.T) {
 	n, err := Slurm{}.Update(t.Context(), "a", take)
 	require.NoError(t, err)
 	assert.Equal(t, policy.Us, n.Holder)
-	assert.Equal(t, []string{"update", "NodeName=a", `Comment=""rack" 7 ` + stored + `"`, "State=DRAIN", "Reason=gpu_quarantine: GPU 0 is failed State=DOWN"}, update())
+	assert.Equal(t, []string{"update", "NodeName=a", `Comment="rack" 7 ` + stored, "State=DRAIN", "Reason=gpu_quarantine: GPU 0 is failed State=DOWN"}, update())
 
 	update = fakeScontrol(t, shown("a", "IDLE+DRAIN", "Reason=gpu_quarantine: x", "Comment="+stored), "")
 	_, err = Slurm{}.Update(t.Context(), "a", deciding(policy.Released, policy.Record{}))
 	require.NoError(t, err)
-	assert.Equal(t, []string{"update", "NodeName=a", `Comment=""`, "State=UNDRAIN"}, update())
+	assert.Equal(t, []string{"update", "NodeName=a", "Comment=", "State=UNDRAIN"}, update())
 }
 
 func TestOnlyTheNameOfOneNodeIsUpdated(t *testing.T) {
