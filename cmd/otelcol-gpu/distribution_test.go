@@ -29,32 +29,122 @@ func read(t *testing.T, name string) []byte {
 	return text
 }
 
-// A file in configs stands alone, and one in configs/overlays goes on top of agent.yaml.
-func TestEveryShippedConfigLoads(t *testing.T) {
+func setVariables(t *testing.T) {
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://localhost:4318")
 	t.Setenv("STATE_DIRECTORY", t.TempDir())
 	t.Setenv("K8S_NODE_NAME", "node1")
+	t.Setenv("GATEWAY_URL", "http://localhost")
+	t.Setenv("GATEWAY_TOKEN", "secret")
+	t.Setenv("GATEWAY_CERT_FILE", "gateway.crt")
+	t.Setenv("GATEWAY_KEY_FILE", "gateway.key")
+}
+
+func resolverSettings(files ...string) confmap.ResolverSettings {
+	return confmap.ResolverSettings{URIs: files, ProviderFactories: []confmap.ProviderFactory{fileprovider.NewFactory(), envprovider.NewFactory()}}
+}
+
+func load(t *testing.T, files ...string) error {
+	t.Helper()
+	collector, err := otelcol.NewCollector(otelcol.CollectorSettings{
+		Factories: components, ConfigProviderSettings: otelcol.ConfigProviderSettings{ResolverSettings: resolverSettings(files...)},
+	})
+	require.NoError(t, err)
+	return collector.DryRun(t.Context())
+}
+
+const (
+	agentConfig   = root + "/configs/agent.yaml"
+	gatewayConfig = root + "/configs/gateway.yaml"
+	overlayDir    = root + "/configs/overlays/"
+)
+
+// A file in configs stands alone. One in configs/overlays goes on top of agent.yaml, or of gateway.yaml if its name begins so.
+func TestEveryShippedConfigLoads(t *testing.T) {
+	setVariables(t)
 	whole, err := filepath.Glob(root + "/configs/*.yaml")
 	require.NoError(t, err)
-	overlays, err := filepath.Glob(root + "/configs/overlays/*.yaml")
+	overlays, err := filepath.Glob(overlayDir + "*.yaml")
 	require.NoError(t, err)
 	require.NotEmpty(t, whole)
 
 	for _, file := range slices.Concat(whole, overlays) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
-			uris := []string{file}
-			if slices.Contains(overlays, file) {
-				uris = []string{root + "/configs/agent.yaml", file}
+			files := []string{file}
+			if strings.HasPrefix(filepath.Base(file), "gateway-") {
+				files = []string{gatewayConfig, file}
+			} else if slices.Contains(overlays, file) {
+				files = []string{agentConfig, file}
 			}
-			collector, err := otelcol.NewCollector(otelcol.CollectorSettings{
-				Factories: components,
-				ConfigProviderSettings: otelcol.ConfigProviderSettings{ResolverSettings: confmap.ResolverSettings{
-					URIs: uris, ProviderFactories: []confmap.ProviderFactory{fileprovider.NewFactory(), envprovider.NewFactory()},
-				}},
-			})
-			require.NoError(t, err)
-			assert.NoError(t, collector.DryRun(t.Context()))
+			assert.NoError(t, load(t, files...))
 		})
+	}
+}
+
+func resolve(t *testing.T, files ...string) *confmap.Conf {
+	t.Helper()
+	resolver, err := confmap.NewResolver(resolverSettings(files...))
+	require.NoError(t, err)
+	conf, err := resolver.Resolve(t.Context())
+	require.NoError(t, err)
+	return conf
+}
+
+func TestTheGatewayNeedsAToken(t *testing.T) {
+	setVariables(t)
+	receivers, err := resolve(t, gatewayConfig).Sub("receivers")
+	require.NoError(t, err)
+	for name := range receivers.ToStringMap() {
+		assert.Len(t, receivers.Get(name+"::protocols"), 1)
+		assert.Equal(t, "bearertokenauth", receivers.Get(name+"::protocols::http::auth::authenticator"), name)
+	}
+
+	t.Setenv("GATEWAY_TOKEN", "")
+	require.ErrorContains(t, load(t, gatewayConfig), "no bearer token")
+	require.NoError(t, os.Unsetenv("GATEWAY_TOKEN"))
+	require.ErrorContains(t, load(t, gatewayConfig), "no bearer token")
+}
+
+// feeders lists the receivers of the pipelines that end in an exporter.
+func feeders(t *testing.T, conf *confmap.Conf, exporter string) (receivers []string) {
+	t.Helper()
+	var pipelines map[string]struct {
+		Receivers, Processors, Exporters []string
+	}
+	sub, err := conf.Sub("service::pipelines")
+	require.NoError(t, err)
+	text, err := yaml.Marshal(sub.ToStringMap())
+	require.NoError(t, err)
+	require.NoError(t, yaml.Unmarshal(text, &pipelines))
+	for _, pipeline := range pipelines {
+		if slices.Contains(pipeline.Exporters, exporter) {
+			receivers = append(receivers, pipeline.Receivers...)
+		}
+	}
+	slices.Sort(receivers)
+	return slices.Compact(receivers)
+}
+
+func TestApplicationsHaveNoWayToTheQuarantine(t *testing.T) {
+	setVariables(t)
+	gateway := resolve(t, gatewayConfig)
+	assert.Equal(t, []string{"otlp/verdicts"}, feeders(t, gateway, "gpu_quarantine"))
+	assert.Equal(t, "localhost:4321", gateway.Get("receivers::otlp/verdicts::protocols::http::endpoint"))
+
+	applications := []string{overlayDir + "applications.yaml", overlayDir + "inference-servers.yaml"}
+	for overlay, exporter := range map[string]string{"to-gateway.yaml": "otlp_http/verdicts", "lone-node.yaml": "gpu_quarantine"} {
+		for _, files := range [][]string{
+			slices.Concat([]string{agentConfig, overlayDir + overlay}, applications),
+			slices.Concat([]string{agentConfig}, applications, []string{overlayDir + overlay}),
+		} {
+			require.NoError(t, load(t, files...))
+			agent := resolve(t, files...)
+			assert.Equal(t, []string{"dcgm", "rdma"}, feeders(t, agent, exporter))
+			if overlay == "to-gateway.yaml" {
+				for _, signal := range []string{"metrics", "logs", "traces"} {
+					assert.Equal(t, "http://localhost:4322/v1/"+signal, agent.Get("exporters::otlp_http/applications::"+signal+"_endpoint"))
+				}
+			}
+		}
 	}
 }
 

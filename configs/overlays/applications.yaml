@@ -26,6 +26,7 @@ exporters:
     # This queue is in memory. If it could grow, the memory limiter would refuse the GPUs' metrics.
     sending_queue: {sizer: bytes, queue_size: 16777216}
 
+# Never lead these pipelines to gpu_quarantine, or to otlp_http/verdicts.
 service:
   pipelines:
     metrics/applications:

@@ -1,0 +1,27 @@
+# Quarantine with no gateway, for a cluster of one node. It goes on top of agent.yaml, and
+# the agent then needs the gateway's access to the scheduler: see docs/quarantine.md.
+#
+#   otelcol-gpu --config configs/agent.yaml --config configs/overlays/lone-node.yaml
+#
+#   GPU_QUARANTINE_DRY_RUN  false to taint or drain the node. Unset: it only reports what it would do
+
+connectors:
+  gpu_quarantine:
+    cluster: ${env:GPU_CLUSTER:-}
+    dry_run: ${env:GPU_QUARANTINE_DRY_RUN:-true}
+    # The default of one node an hour would let this node's second fault pass.
+    max_per_hour: 3
+
+service:
+  pipelines:
+    metrics/quarantine:
+      receivers: [dcgm, rdma]
+      processors: [gpu_job]
+      exporters: [gpu_quarantine]
+    logs/quarantine:
+      receivers: [dcgm, rdma]
+      processors: [gpu_job]
+      exporters: [gpu_quarantine]
+    logs/quarantine_events:
+      receivers: [gpu_quarantine]
+      exporters: [otlp_http]
