@@ -84,7 +84,8 @@ func (p *program) log() string {
 
 func (p *program) awaitLog(text string) {
 	p.tb.Helper()
-	await(p.tb, fmt.Sprintf("%q in the log", text), func() bool { return strings.Contains(p.log(), text) })
+	await(p.tb, fmt.Sprintf("%q in the log", text), func() bool { return strings.Contains(p.log(), text) || !p.running() })
+	require.Contains(p.tb, p.log(), text, "the program has ended")
 }
 
 func (p *program) running() bool {
@@ -166,6 +167,14 @@ func xidLine(gpu, code, pid int) string {
 	return fmt.Sprintf("NVRM: Xid (PCI:0000:%02x:00): %d, pid=%d, name=python3, Ch 00000008", sim.Bus(gpu), code, pid)
 }
 
+// configURI takes YAML, or the path of a shipped config.
+func configURI(overlay string) string {
+	if strings.HasPrefix(overlay, "configs/") {
+		return inRepo(overlay)
+	}
+	return "yaml:" + overlay
+}
+
 // startAgent runs configs/agent.yaml as it is shipped, with overlays of YAML on
 // top. It collects every second, reads the kernel log that KERNEL_LOG names if
 // any, keeps its state in a directory of its own, and listens on no fixed port.
@@ -183,7 +192,7 @@ func startAgent(tb testing.TB, backend string, env []string, overlays ...string)
 		"extensions: {health_check: {endpoint: '" + dcgmtest.FreeAddress(tb) + "'}}",
 		"service: {telemetry: {metrics: {level: none}}}",
 	}, overlays...) {
-		argv = append(argv, "--config", "yaml:"+overlay)
+		argv = append(argv, "--config", configURI(overlay))
 	}
 	p := startProgram(tb, append([]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend, "STATE_DIRECTORY=" + tb.TempDir()}, env...), argv...)
 	p.awaitLog("Everything is ready")

@@ -99,7 +99,7 @@ type kubeCluster struct {
 }
 
 // startKubernetes must be called in the sandbox.
-func startKubernetes(t *testing.T) *kubeCluster {
+func startKubernetes(t testing.TB) *kubeCluster {
 	t.Helper()
 	require.NotEmpty(t, os.Getenv(sandboxVariable), "the kubelet would change this machine")
 	token := rand.Text()
@@ -137,7 +137,7 @@ func startKubernetes(t *testing.T) *kubeCluster {
 	c.kubelet = serve("kubelet --config ./kubelet.yaml --kubeconfig " + adminConfig + " --node-ip " + kubeNodeIP)
 	serve("kube-scheduler --leader-elect=false --secure-port 0 --kubeconfig " + adminConfig)
 	serve("kube-controller-manager --leader-elect=false --secure-port 0 --kubeconfig " + adminConfig +
-		" --controllers job,cronjob,deployment,replicaset,statefulset,garbagecollector")
+		" --controllers job,cronjob,deployment,replicaset,statefulset,garbagecollector,disruption")
 	t.Cleanup(func() {
 		if t.Failed() {
 			output, _ := kubectlCommand("get", "events,pods", "--all-namespaces").CombinedOutput()
@@ -147,7 +147,7 @@ func startKubernetes(t *testing.T) *kubeCluster {
 	return &c
 }
 
-func writeKubeFile(t *testing.T, path, text string) {
+func writeKubeFile(t testing.TB, path, text string) {
 	t.Helper()
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
@@ -165,7 +165,7 @@ func kubectlCommand(args ...string) *exec.Cmd {
 }
 
 // kubectl acts as the administrator, in the namespace ml.
-func kubectl(t *testing.T, input string, args ...string) string {
+func kubectl(t testing.TB, input string, args ...string) string {
 	t.Helper()
 	var stderr strings.Builder
 	cmd := kubectlCommand(args...)
@@ -175,12 +175,12 @@ func kubectl(t *testing.T, input string, args ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-func kubeCreate(t *testing.T, manifests ...string) {
+func kubeCreate(t testing.TB, manifests ...string) {
 	t.Helper()
 	kubectl(t, strings.Join(manifests, "\n---\n"), "create", "-f", "-")
 }
 
-func awaitKubectl(t *testing.T, want string, args ...string) {
+func awaitKubectl(t testing.TB, want string, args ...string) {
 	t.Helper()
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		output, _ := kubectlCommand(args...).CombinedOutput()
@@ -199,7 +199,7 @@ func podManifest(name, spec string) string {
 }
 
 // gpusInPod waits for a pod of podSpec's to run, and says which GPUs it sees. name may be a glob.
-func gpusInPod(t *testing.T, name string) (uuids []string) {
+func gpusInPod(t testing.TB, name string) (uuids []string) {
 	t.Helper()
 	await(t, "the pod "+name+" to run", func() bool {
 		logs, _ := filepath.Glob("/var/log/pods/ml_" + name + "_*/main/0.log")

@@ -19,7 +19,7 @@ import (
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 )
 
-func serveGRPC(t *testing.T, socket string, register func(*grpc.Server)) {
+func serveGRPC(t testing.TB, socket string, register func(*grpc.Server)) {
 	t.Helper()
 	require.NoError(t, os.MkdirAll(filepath.Dir(socket), 0o700))
 	listener, err := net.Listen("unix", socket)
@@ -30,7 +30,7 @@ func serveGRPC(t *testing.T, socket string, register func(*grpc.Server)) {
 	t.Cleanup(server.Stop)
 }
 
-func dialGRPC(t *testing.T, socket string) *grpc.ClientConn {
+func dialGRPC(t testing.TB, socket string) *grpc.ClientConn {
 	t.Helper()
 	conn, err := grpc.NewClient("unix:"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	require.NoError(t, err)
@@ -38,7 +38,7 @@ func dialGRPC(t *testing.T, socket string) *grpc.ClientConn {
 }
 
 // podsAtKubelet counts the pods that the pod-resources API lists. It is -1 if there is no answer.
-func podsAtKubelet(t *testing.T) int {
+func podsAtKubelet(t testing.TB) int {
 	t.Helper()
 	conn := dialGRPC(t, "/var/lib/kubelet/pod-resources/kubelet.sock")
 	defer conn.Close()
@@ -56,7 +56,7 @@ type devicePlugin struct {
 }
 
 // startDevicePlugin has to be called again after the kubelet restarts, as it removes every plugin's socket.
-func startDevicePlugin(t *testing.T, resource string, ids ...string) {
+func startDevicePlugin(t testing.TB, resource string, ids ...string) {
 	t.Helper()
 	await(t, "the kubelet", func() bool {
 		conn, err := net.Dial("unix", deviceplugin.KubeletSocket)
@@ -103,7 +103,7 @@ type draPlugin struct {
 	device string
 }
 
-func startDRAPlugin(t *testing.T, device string) {
+func startDRAPlugin(t testing.TB, device string) {
 	t.Helper()
 	serveGRPC(t, "/var/lib/kubelet/plugins_registry/gpu.sock", func(s *grpc.Server) {
 		registration.RegisterRegistrationServer(s, draPlugin{})

@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"bytes"
+	"flag"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -33,10 +35,10 @@ func stackDir() string {
 	return dir
 }
 
-// inSandbox runs the current test again in the private namespaces that
+// inSandbox runs the current test or benchmark again in the private namespaces that
 // stack/sandbox.sh describes, and calls body only there. What comes before the
 // call runs twice. Of the environment, only PATH and variables named E2E_* go in.
-func inSandbox(t *testing.T, body func()) {
+func inSandbox(t testing.TB, body func()) {
 	t.Helper()
 	if os.Getenv(sandboxVariable) != "" {
 		body()
@@ -54,7 +56,10 @@ func inSandbox(t *testing.T, body func()) {
 	require.NoError(t, err)
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
 	cmd := exec.CommandContext(t.Context(), "stack/sandbox.sh", stackDir(), self, "-test.v", "-test.run", pattern)
-	if deadline, ok := t.Deadline(); ok {
+	test, isTest := t.(*testing.T)
+	if !isTest {
+		cmd.Args = append(cmd.Args, "-test.run", "^$", "-test.bench", pattern, "-test.benchtime", flag.Lookup("test.benchtime").Value.String())
+	} else if deadline, ok := test.Deadline(); ok {
 		// The copy times out first, so that it is its goroutines that are printed.
 		cmd.Args = append(cmd.Args, "-test.timeout", (time.Until(deadline) * 9 / 10).String())
 	}
@@ -74,6 +79,10 @@ func inSandbox(t *testing.T, body func()) {
 	defer runtime.UnlockOSThread()
 	require.NoError(t, cmd.Run(), "in the sandbox")
 
+	if !isTest {
+		fmt.Print(regexp.MustCompile(`(?m)^Benchmark.*\t.*\n`).FindString(output.String()))
+		t.Skip("the figures are those of the copy in the sandbox")
+	}
 	if strings.Contains(output.String(), "--- SKIP: "+t.Name()+" ") {
 		t.Skip("skipped in the sandbox")
 	}

@@ -73,12 +73,13 @@ exec "$@" /bin/sh -c "until [ -e $me.end ]; do /bin/sleep 0.05; done"
 
 // slurmNode is a Slurm cluster on one simulated machine, and a collector. It must be in the sandbox.
 type slurmNode struct {
-	t    *testing.T
-	sim  *simNode
-	sink *sink
+	t          testing.TB
+	sim        *simNode
+	sink       *sink
+	controller *program
 }
 
-func startSlurm(t *testing.T, extraConf string, nodes ...string) *slurmNode {
+func startSlurm(t testing.TB, extraConf string, nodes ...string) *slurmNode {
 	t.Helper()
 	for _, dir := range []string{"/etc/slurm", "/run/munge", slurmDir + "/dev", slurmDir + "/state", slurmDir + "/spool", slurmDir + "/jobs"} {
 		require.NoError(t, os.MkdirAll(dir, 0o755))
@@ -101,7 +102,7 @@ func startSlurm(t *testing.T, extraConf string, nodes ...string) *slurmNode {
 	require.NoError(t, exec.Command("mungekey", "--create", "--keyfile", "/run/munge/key").Run())
 	startProgram(t, nil, "munged", "--foreground", "--force", "--key-file", "/run/munge/key", "--seed-file", "/run/munge/seed")
 	await(t, "munged", func() bool { return exec.Command("munge", "--no-input").Run() == nil })
-	startProgram(t, nil, "slurmctld", "-D", "-c")
+	n.controller = startProgram(t, nil, "slurmctld", "-D")
 	for _, node := range nodes {
 		startProgram(t, nil, "slurmd", "-D", "-N", node)
 	}
