@@ -127,11 +127,11 @@ func migrateFlags(t *testing.T, flags ...string) (config string) {
 	return writeTemp(t, t.TempDir(), "config.yaml", string(text))
 }
 
-func readFrom(t *testing.T, variable, name string) string {
+func captured(t *testing.T, name string) string {
 	t.Helper()
-	dir := os.Getenv(variable)
+	dir := os.Getenv("EXPORTER_CAPTURES")
 	if dir == "" {
-		t.Skipf("%s is not set; see docs/dcgm-exporter.md", variable)
+		t.Skip("EXPORTER_CAPTURES is not set; see docs/dcgm-exporter.md")
 	}
 	text, err := os.ReadFile(filepath.Join(dir, name))
 	require.NoError(t, err)
@@ -156,7 +156,7 @@ func TestDropInEqualsTheCaptures(t *testing.T) {
 		{capture: "metrics-xid-hpc-8gpu.txt", xids: true},
 	} {
 		t.Run(c.capture, func(t *testing.T) {
-			capture, counters := readFrom(t, "EXPORTER_CAPTURES", c.capture), readFrom(t, "EXPORTER_CAPTURES", "default-counters.csv")
+			capture, counters := captured(t, c.capture), captured(t, "default-counters.csv")
 			installation, address, jobs := dcgmtest.Real(t), dcgmtest.FreeAddress(t), t.TempDir()
 			engine := installation.NewEngine(t, dcgmtest.Node{MIG: c.mig})
 			engine.Start()
@@ -189,25 +189,27 @@ func TestDropInEqualsDCGMExporter(t *testing.T) {
 	}
 	// The file's optional fields are on, but for those that it has twice.
 	everything := regexp.MustCompile(`(?m)^# (DCGM_FI_DEV_|DCGM_FI_NVML|DCGM_FI_PROF_(SM|PIPE))`).
-		ReplaceAllString(readFrom(t, "EXPORTER_CAPTURES", "default-counters.csv"), "$1")
+		ReplaceAllString(captured(t, "default-counters.csv"), "$1")
 	for name, c := range map[string]struct {
 		counters  string
 		mig, xids bool
 		flags     []string
 	}{
 		"optional rows": {counters: everything},
-		"1.x":           {counters: readFrom(t, "EXPORTER_CAPTURES", "1.x-compatibility-metrics.csv"), flags: []string{"-o", "-rbmn"}},
+		"1.x":           {counters: captured(t, "1.x-compatibility-metrics.csv"), flags: []string{"-o", "-rbmn"}},
 		"MIG":           {counters: everything, mig: true},
 		"XIDs":          {counters: "DCGM_FI_DEV_XID_ERRORS, gauge, a\nDCGM_EXP_XID_ERRORS_COUNT, counter, b\nDCGM_FI_DRIVER_VERSION, label, c", xids: true},
-		"whole GPUs":    {counters: readFrom(t, "EXPORTER_CAPTURES", "dcp-metrics-included.csv"), mig: true, flags: []string{"-d", "g:0,2-3"}},
+		"whole GPUs":    {counters: captured(t, "dcp-metrics-included.csv"), mig: true, flags: []string{"-d", "g:0,2-3"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			installation, theirs, ours, jobs := dcgmtest.Real(t), dcgmtest.FreeAddress(t), dcgmtest.FreeAddress(t), t.TempDir()
 			engine := installation.NewEngine(t, dcgmtest.Node{MIG: c.mig})
 			engine.Start()
 			writeTemp(t, jobs, "2", "a\nb\n")
-			flags := append(c.flags, "-r", engine.Endpoint, "-c", "1000", "--hpc-job-mapping-dir", jobs, "--disable-startup-validate",
-				"-f", writeTemp(t, t.TempDir(), "counters.csv", c.counters))
+			flags := slices.Concat(c.flags, []string{
+				"-r", engine.Endpoint, "-c", "1000", "--hpc-job-mapping-dir", jobs, "--disable-startup-validate",
+				"-f", writeTemp(t, t.TempDir(), "counters.csv", c.counters),
+			})
 			env := []string{theirHost, "LD_LIBRARY_PATH=" + installation.Lib()}
 			startProgram(t, env, append([]string{binary, "-a", theirs}, flags...)...)
 			startDropIn(t, migrateFlags(t, append(flags, "-a", ours)...), env, theirHostLabel)

@@ -15,7 +15,8 @@ import (
 // literal is a user's text, in which the Collector is not to expand ${...}.
 type literal string
 
-// MarshalYAML implements yaml.Marshaler.
+var _ yaml.Marshaler = literal("")
+
 func (l literal) MarshalYAML() (any, error) { return strings.ReplaceAll(string(l), "$", "$$"), nil }
 
 type receiverConfig struct {
@@ -114,16 +115,16 @@ func (m *migration) print(out io.Writer) error {
 	}
 	c.Service.Pipelines.Metrics, c.Service.Pipelines.Logs = pipeline("prometheus/dcgm_exporter"), pipeline("debug")
 
-	header := "# Stands in for dcgm-exporter. Run it with: otelcol-gpu --config FILE\n"
+	header := []string{"# Stands in for dcgm-exporter. Run it with: otelcol-gpu --config FILE"}
 	if e := m.receiver.Exporter; e.HostLabel == "" && e.Release != string(dropin.Release49) {
-		header += "# From release 4.8.3 the host label is hostname. For that, set the receiver's dcgm_exporter::host_label.\n"
+		header = append(header, "# From release 4.8.3 the host label is hostname. For that, set the receiver's dcgm_exporter::host_label.")
 	}
 	for _, note := range m.notes {
 		// A note may quote a user's text, and YAML has more line breaks than \n.
 		lines := strings.FieldsFunc(strings.ToValidUTF8(note, "?"), func(r rune) bool { return !unicode.IsPrint(r) })
-		header += "#\n# " + strings.Join(lines, "\n# ") + "\n"
+		header = append(header, "#", "# "+strings.Join(lines, "\n# "))
 	}
-	if _, err := fmt.Fprintln(out, header); err != nil {
+	if _, err := fmt.Fprint(out, strings.Join(header, "\n"), "\n\n"); err != nil {
 		return err
 	}
 	encoder := yaml.NewEncoder(out)

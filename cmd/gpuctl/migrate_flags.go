@@ -121,7 +121,7 @@ func readExporterSettings(args, environment []string) (_ exporterSettings, unkno
 		if f.kind == boolFlag {
 			define = set.BoolFunc
 		}
-		for _, name := range strings.Fields(f.name + " " + f.alias) {
+		for name := range strings.FieldsSeq(f.name + " " + f.alias) {
 			define(name, "", func(value string) error {
 				if f.kind == listFlag && given[f.name] {
 					value = settings[f.name] + "," + value

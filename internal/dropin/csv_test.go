@@ -76,7 +76,7 @@ func TestEachMistakeIsNamedWithItsLine(t *testing.T) {
 	_, err := parse(strings.NewReader(`# Mistakes
 DCGM_FI_DEV_GPU_TMP, gauge, a
 DCGM_EXP_XID_ERROR_COUNT, gauge
-DCGM_FI_DEV_FB_USED, guage
+DCGM_FI_DEV_FB_USED, gaug
 DCGM_FI_DEV_FB_FREE
 DCGM_FI_DRIVER_VERSION, gauge
 DCGM_FI_DEV_SM_CLOCK, gauge, "two
@@ -89,7 +89,7 @@ DCGM_EXP_FIELD_POLICY_ENABLED, gauge
 the eleventh is not reported`), Release48)
 	require.EqualError(t, err, `line 2: there is no field "DCGM_FI_DEV_GPU_TMP"; the nearest name is DCGM_FI_DEV_GPU_TEMP
 line 3: there is no field "DCGM_EXP_XID_ERROR_COUNT"; the nearest name is DCGM_EXP_XID_ERRORS_COUNT
-line 4: the type "guage" is not gauge, counter or label
+line 4: the type "gaug" is not gauge, counter or label
 line 5: DCGM_FI_DEV_FB_FREE has no type; add a comma, then gauge, counter or label
 line 6: DCGM_FI_DRIVER_VERSION is a text, so its type must be label
 line 9: DCGM_FI_DEV_SM_CLOCK is a counter here and a gauge above; remove one

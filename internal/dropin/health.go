@@ -15,8 +15,17 @@ var healthWatches = []struct {
 	system uint32
 	name   string
 }{
-	{0x1, "PCIE"}, {0x2, "NVLINK"}, {0x4, "PMU"}, {0x8, "MCU"}, {0x10, "MEM"}, {0x20, "SM"}, {0x40, "INFOROM"},
-	{0x80, "THERMAL"}, {0x100, "POWER"}, {0x200, "DRIVER"}, {0xffffffff, "ALL"},
+	{0x1, "PCIE"},
+	{0x2, "NVLINK"},
+	{0x4, "PMU"},
+	{0x8, "MCU"},
+	{0x10, "MEM"},
+	{0x20, "SM"},
+	{0x40, "INFOROM"},
+	{0x80, "THERMAL"},
+	{0x100, "POWER"},
+	{0x200, "DRIVER"},
+	{0xffffffff, "ALL"},
 }
 
 func (w *Writer) writeHealth(r *row, b *board, reading *gpu.Reading) {

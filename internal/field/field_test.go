@@ -12,14 +12,14 @@ func TestLookup(t *testing.T) {
 	for text, want := range map[string]Info{
 		"DCGM_FI_DEV_GPU_TEMP_CELSIUS": temperature,
 		"DCGM_FI_DEV_GPU_TEMP":         temperature,
-		" Dcgm_Fi_Dev_Gpu_Temp\t":      temperature,
+		"Dcgm_Fi_Dev_Gpu_Temp":         temperature,
 		"dcgm_gpu_temp":                temperature,
 		"150":                          temperature,
 		"DCGM_FI_DRIVER_VERSION":       {1, "DCGM_FI_SYSTEM_DRIVER_VERSION", String, Global},
 		"DCGM_FI_DEV_CPU_UTIL_TOTAL":   {1100, "DCGM_FI_DEV_CPU_UTIL_TOTAL", Double, Core},
 		"780":                          {780, "DCGM_FI_DEV_NVSWITCH_LINK_THROUGHPUT_TX", Int, Link},
 	} {
-		got, err := Lookup(text)
+		got, err := Lookup(" " + text + "\t")
 		require.NoError(t, err)
 		assert.Equal(t, want, got, text)
 	}
