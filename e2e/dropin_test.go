@@ -229,35 +229,50 @@ func TestDropInEqualsDCGMExporter(t *testing.T) {
 // The queries are those of NVIDIA's Grafana dashboard 12239, with "All" chosen for both its variables.
 func TestNVIDIAsDashboardHasData(t *testing.T) {
 	t.Parallel()
-	dcgmtest.Each(t, func(t *testing.T, installation dcgmtest.Installation) {
-		engine, address := installation.NewEngine(t, dcgmtest.Node{}), dcgmtest.FreeAddress(t)
-		engine.Start()
-		startDropIn(t, inRepo("configs/dcgm-exporter.yaml"),
-			[]string{"LD_LIBRARY_PATH=" + installation.Lib(), "DCGM_REMOTE_HOSTENGINE_INFO=" + engine.Endpoint, "DCGM_EXPORTER_LISTEN=" + address})
-		prom := startPrometheus(t, address)
-		await(t, "a scrape", func() bool { return len(prom.query(time.Now(), "gpu", "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE")) == 8 })
-
-		variable := func(label string) string {
-			values := prom.query(time.Now(), label, "count by ("+label+") (DCGM_FI_DEV_GPU_TEMP)")
-			return strings.Join(slices.Sorted(maps.Keys(values)), "|")
+	t.Run("stand-in", func(t *testing.T) {
+		// The values are those of real DCGM's synthetic node. A busy GPU's profiling must not be 0, or it is left out.
+		scenario := "faults:\n"
+		for n := range 8 {
+			scenario += fmt.Sprintf("  - {kind: set, gpu: %d, fields: {150: %d, 155: %d.5, 203: %d, 252: %d, 1001: 0.85, 1004: 0.55}}\n", n, 40+n, 300+n, 80+n, 1000*(n+1))
 		}
-		require.Equal(t, address, variable("instance"))
-		require.Equal(t, "0|1|2|3|4|5|6|7", variable("gpu"))
-		selector := fmt.Sprintf("{instance=~%q, gpu=~%q}", variable("instance"), variable("gpu"))
-		panel := func(query string) map[string]float64 {
-			return prom.query(time.Now(), "gpu", fmt.Sprintf(query, selector))
-		}
-		for query, want := range map[string]float64{
-			"DCGM_FI_DEV_GPU_TEMP%s": 41, "DCGM_FI_DEV_POWER_USAGE%s": 301.5, "DCGM_FI_DEV_GPU_UTIL%s": 81, "DCGM_FI_DEV_FB_USED%s": 2000,
-		} {
-			assert.Len(t, panel(query), 8, query)
-			assert.InDelta(t, want, panel(query)["1"], 0, query)
-		}
-		assert.Equal(t, map[string]float64{"": 43.5}, panel("avg(DCGM_FI_DEV_GPU_TEMP%s)"))
-		assert.Equal(t, map[string]float64{"": 2432}, panel("sum(DCGM_FI_DEV_POWER_USAGE%s)"))
-		assert.InDelta(t, 1.1e9, panel("DCGM_FI_DEV_SM_CLOCK%s * 1000000")["1"], 1e9)
-		assert.Len(t, panel("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE%s"), 8)
+		node := startSim(t, scenario)
+		checkDashboard(t, inRepo("bin/sim"), node.endpoint)
 	})
+	t.Run("real", func(t *testing.T) {
+		installation := dcgmtest.Real(t)
+		engine := installation.NewEngine(t, dcgmtest.Node{})
+		engine.Start()
+		checkDashboard(t, installation.Lib(), engine.Endpoint)
+	})
+}
+
+func checkDashboard(t *testing.T, lib, endpoint string) {
+	t.Helper()
+	address := dcgmtest.FreeAddress(t)
+	startDropIn(t, inRepo("configs/dcgm-exporter.yaml"), []string{"LD_LIBRARY_PATH=" + lib, "DCGM_REMOTE_HOSTENGINE_INFO=" + endpoint, "DCGM_EXPORTER_LISTEN=" + address})
+	prom := startPrometheus(t, address)
+	await(t, "a scrape", func() bool { return len(prom.query(time.Now(), "gpu", "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE")) == 8 })
+
+	variable := func(label string) string {
+		values := prom.query(time.Now(), label, "count by ("+label+") (DCGM_FI_DEV_GPU_TEMP)")
+		return strings.Join(slices.Sorted(maps.Keys(values)), "|")
+	}
+	require.Equal(t, address, variable("instance"))
+	require.Equal(t, "0|1|2|3|4|5|6|7", variable("gpu"))
+	selector := fmt.Sprintf("{instance=~%q, gpu=~%q}", variable("instance"), variable("gpu"))
+	panel := func(query string) map[string]float64 {
+		return prom.query(time.Now(), "gpu", fmt.Sprintf(query, selector))
+	}
+	for query, want := range map[string]float64{
+		"DCGM_FI_DEV_GPU_TEMP%s": 41, "DCGM_FI_DEV_POWER_USAGE%s": 301.5, "DCGM_FI_DEV_GPU_UTIL%s": 81, "DCGM_FI_DEV_FB_USED%s": 2000,
+	} {
+		assert.Len(t, panel(query), 8, query)
+		assert.InDelta(t, want, panel(query)["1"], 0, query)
+	}
+	assert.Equal(t, map[string]float64{"": 43.5}, panel("avg(DCGM_FI_DEV_GPU_TEMP%s)"))
+	assert.Equal(t, map[string]float64{"": 2432}, panel("sum(DCGM_FI_DEV_POWER_USAGE%s)"))
+	assert.InDelta(t, 1.1e9, panel("DCGM_FI_DEV_SM_CLOCK%s * 1000000")["1"], 1e9)
+	assert.Len(t, panel("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE%s"), 8)
 }
 
 func named(page []exposed, name string) []exposed {
