@@ -1,10 +1,14 @@
 // Package rdma reads InfiniBand and RoCE NICs from sysfs, and judges them.
 //
-// What it relies on is in Linux's Documentation/ABI/stable/sysfs-class-infiniband
-// and drivers/infiniband/core/sysfs.c.
+// What it relies on is in Linux's Documentation/ABI/stable/sysfs-class-infiniband,
+// drivers/infiniband/core/sysfs.c, and drivers/pci/pci-sysfs.c and iov.c.
 package rdma
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
 
 // Device names one entry of /sys/class/infiniband.
 type Device struct {
@@ -33,6 +37,17 @@ func (s Subject) suffix(separator string) string {
 		return ""
 	}
 	return separator + strconv.Itoa(*s.Port)
+}
+
+// Exclusions name NICs, by name or PCI address, and ports, as NIC/NUMBER.
+type Exclusions []string
+
+// Has reports whether one of them names the subject.
+func (e Exclusions) Has(s Subject) bool {
+	return slices.ContainsFunc(e, func(entry string) bool {
+		entry = strings.TrimSpace(entry)
+		return strings.EqualFold(entry, s.ID()) || strings.EqualFold(entry, s.Device.Name+s.suffix("/"))
+	})
 }
 
 // Reading is what a NIC said at one time. What it did not say is zero.

@@ -98,7 +98,7 @@ func (n *Node) Observe(o Observation) []Event {
 			r.forget(m)
 			return true
 		default:
-			r.observeAbsence(m)
+			r.observeAbsence(m, listed)
 		}
 		return false
 	})
@@ -107,12 +107,13 @@ func (n *Node) Observe(o Observation) []Event {
 
 func (r *round) booting() bool { return r.Time.Sub(r.Boot) < bootGrace }
 
-func (r *round) observeAbsence(m *nicMemory) {
+func (r *round) observeAbsence(m *nicMemory, listed bool) {
 	m.absent, m.silentSince = true, time.Time{}
 	for _, p := range m.Ports {
 		p.up = false
 	}
-	if !r.booting() && !m.leaving {
+	// One that is listed has had its driver, so it is not merely late.
+	if listed || !r.booting() && !m.leaving {
 		r.judge(Subject{Device: m.Device}, &m.Verdict, m.missing())
 	}
 }

@@ -37,7 +37,7 @@ func (s Sysfs) Devices() ([]Device, error) {
 	for _, entry := range entries {
 		d := Device{ID: entry.Name(), Name: entry.Name()}
 		if parent, err := filepath.EvalSymlinks(filepath.Join(s.class(d.Name), "device")); err == nil {
-			d.Virtual = exists(parent, "physfn") || exists(parent, "sfnum")
+			d.Virtual = isVirtual(parent)
 			if isPCI(parent) {
 				d.PCI = filepath.Base(parent)
 				d.ID = d.PCI

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/collector/component"
@@ -66,13 +65,7 @@ func (c *Config) Validate() error {
 	return errors.Join(errs...)
 }
 
-func (c *Config) excludes(s rdma.Subject) bool {
-	named := rdma.Subject{Device: rdma.Device{ID: s.Device.Name}, Port: s.Port}
-	return slices.ContainsFunc(c.Exclude, func(entry string) bool {
-		entry = strings.TrimSpace(entry)
-		return strings.EqualFold(entry, s.ID()) || strings.EqualFold(entry, named.ID())
-	})
-}
+func (c *Config) excludes(s rdma.Subject) bool { return rdma.Exclusions(c.Exclude).Has(s) }
 
 func (c HealthConfig) disabled() (rules []rdma.Reason) {
 	for _, name := range c.DisabledRules {

@@ -71,7 +71,7 @@ metrics:
   hw.errors:
     enabled: true
     stability: alpha
-    description: Errors that the port has counted.
+    description: Errors since the last reset. A GPU's are those that ECC has found in its memory.
     unit: "{error}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [hw.id, rdma.device, rdma.port, hw.type, error.type, rdma.counter]

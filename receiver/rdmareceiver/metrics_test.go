@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/pdatatest"
 	"github.com/otelcolgpu/otelcol-gpu/internal/rdma"
@@ -64,6 +65,28 @@ func TestEveryFileBecomesItsMetric(t *testing.T) {
 		assert.Empty(r, r.warnings())
 		assert.Empty(r, r.news())
 	})
+}
+
+// Prometheus has one HELP and one type for a name.
+func TestMetricsThatGPUsHaveTooAreDefinedAlike(t *testing.T) {
+	type definition struct {
+		Description, Unit string
+		Sum, Gauge        map[string]string
+	}
+	load := func(path string) map[string]definition {
+		var file struct{ Metrics map[string]definition }
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.NoError(t, yaml.Unmarshal(text, &file))
+		return file.Metrics
+	}
+	nics, gpus := load("metadata.yaml"), load("../dcgmreceiver/metadata.yaml")
+	require.Contains(t, gpus, "hw.status")
+	for name, ours := range nics {
+		if theirs, shared := gpus[name]; shared {
+			assert.Equal(t, theirs, ours, name)
+		}
+	}
 }
 
 func TestOtherDriversCountBytesAndNotWords(t *testing.T) {

@@ -84,8 +84,11 @@ func newReceiver(set receiver.Settings, config *Config) (*rdmaReceiver, error) {
 
 func (r *rdmaReceiver) Start(ctx context.Context, host component.Host) (err error) {
 	r.status = lifecycle.NewStatus(r.settings.Logger, host)
-	boot, _ := node.ReadBoot(r.config.RootPath) // without /proc, links get no time to come up after a boot
-	r.boot = boot.Time
+	// Without /proc, links get no time to come up after a boot.
+	if boot, err := node.ReadBoot(r.config.RootPath); err == nil {
+		now := time.Now()
+		r.boot = now.Add(boot.Time.Sub(now)) // with a monotonic reading, a step of the clock does not bring that time back
+	}
 	owner := state.Owner{Kind: component.KindReceiver, ID: r.settings.ID}
 	if r.store, err = state.Open[stored](ctx, host, r.config.Storage, owner, storedVersion); err != nil {
 		return err

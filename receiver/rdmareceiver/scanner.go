@@ -25,6 +25,8 @@ type scanner struct {
 	config *Config
 	source source
 	gates  map[string]*native.Gate
+	// virtual has the virtual functions of the last scan. On older kernels, one that is being removed looks like a NIC.
+	virtual map[string]bool
 }
 
 // scan is a reading of each NIC that the config asks for.
@@ -40,7 +42,11 @@ func (s *scanner) scan(ctx context.Context, full bool) (scan, error) {
 	}
 	// Virtual functions come last, so that the limit never makes a real NIC look lost.
 	var devices, virtual []rdma.Device
+	wasVirtual := s.virtual
+	s.virtual = map[string]bool{}
 	for _, d := range listed {
+		d.Virtual = d.Virtual || wasVirtual[d.ID]
+		s.virtual[d.ID] = d.Virtual
 		switch {
 		case s.config.excludes(rdma.Subject{Device: d}):
 		case !d.Virtual:

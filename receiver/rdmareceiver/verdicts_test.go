@@ -105,10 +105,7 @@ func TestWhatChangesAVerdict(t *testing.T) {
 		return func(r *rig, n *rdmatest.NIC) { rdmatest.Write(r.T, up(n.Function, levels), f) }
 	}
 	port := func(f files) func(*rig, *rdmatest.NIC) { return func(_ *rig, n *rdmatest.NIC) { n.SetPort(f) } }
-	unbind := func(r *rig, n *rdmatest.NIC) {
-		n.Unlist()
-		require.NoError(r, os.RemoveAll(filepath.Dir(n.Dir())))
-	}
+	unbind := func(_ *rig, n *rdmatest.NIC) { n.Unbind() }
 	narrow := files{"current_link_width": "8"}
 	for name, c := range map[string]struct {
 		config         string
@@ -140,9 +137,16 @@ func TestWhatChangesAVerdict(t *testing.T) {
 		"lost by a driver": {change: unbind, want: nicID + " ok>failed device_missing"},
 		"moved to a pod":   {change: func(_ *rig, n *rdmatest.NIC) { n.Unlist() }},
 		"joined to a bond": {change: func(r *rig, n *rdmatest.NIC) {
-			unbind(r, n)
-			pci(0, files{"net/eth1/bonding_slave/state": "active"})(r, n)
+			n.Bond()
+			r.add("mlx5_bond_0", 0x28).Bond()
+			n.Unbind()
 		}},
+		"lost with its bond": {before: func(_ *rig, n *rdmatest.NIC) { n.Bond() }, change: unbind, want: nicID + " ok>failed device_missing"},
+		"disconnected by the kernel": {change: func(r *rig, n *rdmatest.NIC) {
+			width := filepath.Join(n.Function, "current_link_width")
+			require.NoError(r, os.Remove(width))
+			require.NoError(r, os.Symlink("/proc/self/ns/mnt", width)) // to read it gives EINVAL
+		}, want: nicID + " ok>failed device_missing"},
 		"given to a virtual machine": {change: func(r *rig, n *rdmatest.NIC) {
 			unbind(r, n)
 			require.NoError(r, os.Symlink("../../bus/pci/drivers/vfio-pci", filepath.Join(n.Function, "driver")))
@@ -194,6 +198,31 @@ func TestANICThatIsLostInARebootIsMissedThoughItsNamePassesOn(t *testing.T) {
 		assert.Equal(r, []string{nicID + " failed>ok forgotten"}, r.news())
 		r.start("")
 		assert.Equal(r, map[string]string{"0000:28:00.0": "ok", "0000:28:00.0/1": "ok"}, states(r.latest()))
+	})
+}
+
+func TestANICThatIsOffTheBusGetsNoTimeAfterABoot(t *testing.T) {
+	withRig(t, func(r *rig) {
+		rdmatest.Write(r.T, r.add("mlx5_0", 0x18).Function, files{"current_link_width": "63"})
+		r.reboot()
+		r.start("")
+		assert.Equal(r, []string{nicID + " ok>degraded device_missing"}, r.news())
+	})
+}
+
+func TestAVirtualFunctionThatIsBeingRemovedIsNotTakenForANIC(t *testing.T) {
+	withRig(t, func(r *rig) {
+		// The kernel removes physfn first, and only then stops the driver.
+		old, leaving := r.add("mlx5_8", 0x18), r.add("mlx5_9", 0x28)
+		rdmatest.Write(r.T, old.Function, files{"physfn": ""})
+		rdmatest.Write(r.T, leaving.Function, files{"sriov_vf_msix_count": ""})
+		r.start("")
+		require.NoError(r, os.Remove(filepath.Join(old.Function, "physfn")))
+		r.wait(3 * pollInterval)
+		old.Remove()
+		leaving.Remove()
+		assert.Empty(r, states(r.next()))
+		assert.Empty(r, r.news())
 	})
 }
 

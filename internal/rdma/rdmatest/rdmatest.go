@@ -56,6 +56,7 @@ func Add(tb testing.TB, root, name string, bus int) *NIC {
 		n.Function = filepath.Join(n.Function, n.Address)
 		Write(tb, n.Function, Files{"current_link_width": "16", "max_link_width": "16", "current_link_speed": "32.0 GT/s PCIe"})
 	}
+	Write(tb, n.Function, Files{"class": "0x020700"})
 	Write(tb, n.Dir(), Files{"hca_type": "MT4129", "fw_ver": "28.39.1002", "node_guid": fmt.Sprintf("0200:0000:0000:%04x", bus)})
 	n.SetPort(Files{
 		"state": "4: ACTIVE", "phys_state": "5: LinkUp", "rate": "400 Gb/sec (4X NDR)", "link_layer": "InfiniBand",
@@ -88,6 +89,22 @@ func (n *NIC) Up() {
 // Unlist leaves the device in a network namespace that cannot be seen from here.
 func (n *NIC) Unlist() {
 	require.NoError(n.tb, os.Remove(filepath.Join(n.root, "sys/class/infiniband", n.name)))
+}
+
+// Unbind leaves the function on the bus with no RDMA device, as a driver does that gives up on it.
+func (n *NIC) Unbind() {
+	n.Unlist()
+	require.NoError(n.tb, os.RemoveAll(filepath.Dir(n.Dir())))
+}
+
+// Bond makes the NIC's network interface a member of bond0.
+func (n *NIC) Bond() {
+	name := "eth-" + n.name
+	member, bond := filepath.Join(n.Function, "net", name), filepath.Join(n.root, "sys/devices/virtual/net/bond0")
+	Write(n.tb, member, Files{"bonding_slave/state": "active"})
+	link(n.tb, n.Function, filepath.Join(member, "device"))
+	link(n.tb, bond, filepath.Join(member, "master"))
+	link(n.tb, member, filepath.Join(bond, "lower_"+name))
 }
 
 // Remove takes the NIC off the bus.
