@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,7 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcolgpu/otelcol-gpu/internal/pdatatest"
+	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/lifecycle"
 	"github.com/otelcolgpu/otelcol-gpu/internal/rdma/rdmatest"
 )
 
@@ -64,15 +66,51 @@ func TestAJobsNameCannotSteerTheTerminal(t *testing.T) {
 	assert.Equal(t, "Node n, in cluster c\n\n\nGPU 0  ok        GPU-1  H100  job a [2J b\n\nResult: ok\n", text.String())
 }
 
+func TestAWitnessUnderstandsWhatAStatusLogs(t *testing.T) {
+	w := newWitness()
+	status := lifecycle.NewStatus(w.settings.Logger, w)
+	status.Set("DCGM", errors.New("it is starting"))
+	status.Set("The kubelet's pod-resources API", errors.New("dial: its socket is down: refused.\nIt works again"))
+	status.Set("Slurm", errors.New("the first cause"))
+	status.Set("Slurm", errors.New("the second cause"))
+	status.Set("DCGM", nil)
+	status.Warn("A counter is full. Its port is down: clear it.")
+	w.settings.Logger.Info("All is well")
+	assert.Equal(t, []Check{
+		{"x", Fail, "Slurm is down: the second cause"},
+		{"x", Fail, "The kubelet's pod-resources API is down: dial: its socket is down: refused.\nIt works again"},
+		{"x", Warn, "A counter is full. Its port is down: clear it."},
+	}, w.testify().problems("x"))
+}
+
+func TestNICsThatTheReceiverDoesNotJudge(t *testing.T) {
+	root := rdmatest.NewRoot(t)
+	check := func(exclude string) string {
+		config, err := LoadConfig(t.Context(), []string{"yaml:receivers: {dcgm: , rdma: {root_path: " + root + ", exclude: [" + exclude + "]}}"})
+		require.NoError(t, err)
+		e := &exam{config: config, timeout: DefaultTimeout, nics: newWitness()}
+		e.nicFacts.Store(new(readNICs(config.rdma)))
+		return findings(Report{Checks: e.checkRDMA()}, "rdma")
+	}
+	assert.Equal(t, "skip: There is no InfiniBand or RoCE NIC.", check(""))
+	nic := rdmatest.Add(t, root, "mlx5_0", 0x18)
+	assert.Contains(t, check(""), "fail: Sysfs has not answered in 6s")
+	assert.Contains(t, check("mlx5_0"), "skip: Every port is excluded")
+	nic.Unbind()
+	assert.Contains(t, check(""), "warn: The InfiniBand NIC at 0000:18:00.0 has no RDMA device")
+	assert.NotContains(t, check("'0000:18:00.0'"), "warn")
+	rdmatest.Write(t, nic.Function, files{"class": "0x020000"})
+	assert.NotContains(t, check(""), "warn", "an Ethernet NIC need not be for RDMA")
+}
+
 func TestNVMLNeedsNoEngine(t *testing.T) {
 	config, err := LoadConfig(t.Context(), nil)
 	require.NoError(t, err)
-	check := func(up float64, down map[string]string) []Check {
-		points := pdatatest.Items{{Name: "gpu.source.up", Attrs: pdatatest.Attrs{"gpu.source": "nvml"}, Value: up}}
-		checks, complete := (&exam{config: config}).checkSource(testimony{points: points, down: down})
+	check := func(up bool, down map[string]string) []Check {
+		checks, complete := (&exam{config: config}).checkSource(testimony{collection: collection{source: gpu.SourceNVML, sourceUp: up}, down: down})
 		assert.True(t, complete)
 		return checks
 	}
-	assert.Equal(t, []Check{{"library", OK, "NVML reads the GPUs."}, {"engine", Skip, "NVML needs none."}}, check(1, nil))
-	assert.Equal(t, Check{"library", Fail, "they differ in version"}, check(0, map[string]string{"NVML": "they differ in version"})[0])
+	assert.Equal(t, []Check{{"library", OK, "NVML reads the GPUs."}, {"engine", Skip, "NVML needs none."}}, check(true, nil))
+	assert.Equal(t, Check{"library", Fail, "they differ in version"}, check(false, map[string]string{"NVML": "they differ in version"})[0])
 }

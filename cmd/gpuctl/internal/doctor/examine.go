@@ -15,7 +15,6 @@ import (
 
 	"github.com/google/uuid"
 	"go.opentelemetry.io/collector/component"
-	"go.opentelemetry.io/collector/component/componenttest"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/processor"
@@ -23,7 +22,6 @@ import (
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/dcgm"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
-	"github.com/otelcolgpu/otelcol-gpu/internal/rdma"
 	"github.com/otelcolgpu/otelcol-gpu/internal/release"
 	"github.com/otelcolgpu/otelcol-gpu/processor/gpujobprocessor"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver"
@@ -59,7 +57,7 @@ type exam struct {
 	driver    answer[driverFacts]
 	kernelLog answer[Check]
 	slurm     answer[slurmFacts]
-	nicCount  answer[int]
+	nicFacts  answer[nicFacts]
 	released  atomic.Bool
 	// versions are asked for once DCGM works, and nvml once it does not.
 	versions func() *versions
@@ -128,16 +126,7 @@ func (e *exam) start(ctx context.Context) {
 		runReceiver(ctx, dcgmreceiver.NewFactory(), &config, e.gpus, e.join)
 	})
 	if config := e.config.rdma; config != nil {
-		go func() {
-			devices, _ := rdma.Sysfs{Root: config.RootPath}.Devices() // the receiver reports the error
-			count := 0
-			for _, d := range devices {
-				if !d.Virtual {
-					count++
-				}
-			}
-			e.nicCount.Store(&count)
-		}()
+		go func() { e.nicFacts.Store(new(readNICs(config))) }()
 		e.running.Go(func() { runReceiver(ctx, rdmareceiver.NewFactory(), config, e.nics, e.nics.takeMetrics) })
 	}
 	if config := e.config.job; config != nil {
@@ -181,7 +170,7 @@ func runReceiver(ctx context.Context, factory receiver.Factory, config component
 }
 
 func run(ctx context.Context, w *witness, c component.Component, started func()) {
-	err := c.Start(ctx, componenttest.NewNopHost())
+	err := c.Start(ctx, w)
 	if w.cannotStart(err); err == nil {
 		started()
 		<-ctx.Done()
@@ -199,24 +188,18 @@ func (e *exam) await(ctx context.Context) {
 		case <-ticks:
 		}
 		gpus := e.gpus.testify()
-		source, _ := gpus.source()
 		// What seems to hang may be an embedded engine that is slow to start.
-		if source == "" || strings.Contains(gpus.sourceFailure(), gpu.ErrHung.Error()) {
+		if gpus.source == "" || strings.Contains(gpus.sourceFailure(), gpu.ErrHung.Error()) {
 			continue
 		}
 		_, complete := e.checkSource(gpus)
 		if first.IsZero() {
-			first = gpus.collected
+			first = gpus.at
 		}
-		if gpus.collected.Sub(first) >= settle && complete && e.driver.Load() != nil && e.nicsKnown() && e.jobsKnown(gpus) {
+		if gpus.at.Sub(first) >= settle && complete && e.driver.Load() != nil && e.nicsKnown() && e.jobsKnown(gpus) {
 			return
 		}
 	}
-}
-
-func (e *exam) nicsKnown() bool {
-	count := e.nicCount.Load()
-	return e.config.rdma == nil || count != nil && (*count == 0 || len(e.nics.testify().points) > 0)
 }
 
 // jobsKnown holds when each GPU's job is known, or there is a reason why not.
@@ -225,7 +208,6 @@ func (e *exam) jobsKnown(gpus testimony) bool {
 	if e.config.job == nil || len(jobs.down) > 0 {
 		return true
 	}
-	joined := len(gpus.points) == 0 || gpus.points.Last().Attrs[gpu.KeyNode] != ""
-	unknown := len(gpus.points.Where(gpu.MetricInfo, gpu.KeyJobID, gpu.JobUnknown)) > 0
-	return e.joiner.Load() != nil && e.slurm.Load() != nil && joined && (!unknown || len(jobs.warnings) > 0)
+	joined := gpus.source == "" || gpus.node != ""
+	return e.joiner.Load() != nil && e.slurm.Load() != nil && joined && (!gpus.jobUnknown || len(jobs.warnings) > 0)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
-	"github.com/otelcolgpu/otelcol-gpu/internal/pdatatest"
 	"github.com/otelcolgpu/otelcol-gpu/internal/scheduler/slurm"
 	"github.com/otelcolgpu/otelcol-gpu/processor/gpujobprocessor"
 )
@@ -58,7 +57,7 @@ func (e *exam) checkSchedulers(gpus testimony) []Check {
 	if facts := e.slurm.Load(); facts != nil && facts.used {
 		used = append(used, "Slurm")
 	}
-	if gpus.points.Last().Resource["k8s.node.name"] != "" {
+	if gpus.onKubernetes {
 		used = append(used, "the kubelet at "+config.Kubernetes.PodResourcesSocket)
 	}
 	if len(used) > 0 && len(e.jobs.testify().down) == 0 {
@@ -67,9 +66,8 @@ func (e *exam) checkSchedulers(gpus testimony) []Check {
 	return checks
 }
 
-// holder takes a point of gpu.job.info.
-func (e *exam) holder(point pdatatest.Item) Holder {
-	a := point.Attrs
+// holder takes the labels of a point of gpu.job.info.
+func (e *exam) holder(a labels) Holder {
 	h := Holder{
 		JobID: a[gpu.KeyJobID], Instance: a[gpu.KeyMIGInstance], Scheduler: a[ownership.KeyScheduler],
 		Verified: a["job.verified"] == "true", Details: maps.Clone(a),

@@ -44,7 +44,7 @@ func askNVML(ctx context.Context) error {
 
 // checkSource gives the checks of the library, the engine and their versions. They are complete if no answer is outstanding.
 func (e *exam) checkSource(t testimony) (checks []Check, complete bool) {
-	source, up := t.source()
+	source, up := t.source, t.sourceUp
 	failure, engine := t.sourceFailure(), dcgm.Endpoint(e.config.dcgm.Endpoint)
 	switch {
 	case source == "" && len(t.down) > 0:
@@ -53,9 +53,9 @@ func (e *exam) checkSource(t testimony) (checks []Check, complete bool) {
 		return []Check{{"engine", Fail, fmt.Sprintf("Nothing has come from the GPUs in %v. See whether nvidia-smi answers, and whether root_path can be read.", e.timeout)}}, false
 	case e.released.Load():
 		return []Check{{"engine", Warn, "The GPUs are not read: " + failure}}, true
-	case source == "nvml" && up:
+	case source == gpu.SourceNVML && up:
 		return []Check{{"library", OK, "NVML reads the GPUs."}, {"engine", Skip, "NVML needs none."}}, true
-	case source == "nvml", strings.Contains(failure, dcgm.ErrNoLibrary.Error()):
+	case source == gpu.SourceNVML, strings.Contains(failure, dcgm.ErrNoLibrary.Error()):
 		return []Check{{"library", Fail, failure}, {"engine", Skip, "It needs the library."}}, failure != ""
 	case up:
 		v := e.versions()
@@ -94,7 +94,7 @@ func (e *exam) checkKernelLog(t testimony) Check {
 		return *e.kernelLog.Load()
 	case failure != "":
 		return Check{name, Warn, failure}
-	case t.points.Where(gpu.MetricSourceUp, "gpu.source", name).Last().Value == 1:
+	case t.kernelLogUp:
 		return Check{name, OK, config.Path + " can be read."}
 	default:
 		return Check{name, Warn, fmt.Sprintf("%s has not opened in %v. Check the file system that it is on.", config.Path, e.timeout)}

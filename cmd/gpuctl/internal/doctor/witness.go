@@ -2,22 +2,21 @@ package doctor
 
 import (
 	"context"
+	"io"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"go.opentelemetry.io/collector/component"
-	"go.opentelemetry.io/collector/component/componenttest"
+	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/pmetric"
+	noopmetric "go.opentelemetry.io/otel/metric/noop"
+	nooptrace "go.opentelemetry.io/otel/trace/noop"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
-
-	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
-	"github.com/otelcolgpu/otelcol-gpu/internal/pdatatest"
+	"go.uber.org/zap/zapcore"
 )
 
 // statusLine matches what lifecycle.Status logs about a part of a component.
@@ -26,20 +25,16 @@ var statusLine = regexp.MustCompile(`(?s)^([^.:]+?) (?:is down: (.+)|works again
 // witness keeps what one component says, in its data and in its log.
 type witness struct {
 	settings component.TelemetrySettings
-	log      *observer.ObservedLogs
 
-	mu      sync.Mutex
-	points  pdatatest.Items
-	at      time.Time
-	changes map[string]string
+	mu    sync.Mutex
+	heard testimony
 }
 
 // testimony is a witness's at one time.
 type testimony struct {
-	// points are those of the latest collection, which came at collected.
-	points    pdatatest.Items
-	collected time.Time
-	// changes has the body of the latest change of verdict, by gpu_uuid or hw.id.
+	// collection is the latest.
+	collection
+	// changes has the body of each device's latest change of verdict.
 	changes map[string]string
 	// down has the cause and the cure for each part that does not work.
 	down     map[string]string
@@ -47,55 +42,67 @@ type testimony struct {
 }
 
 func newWitness() *witness {
-	core, log := observer.New(zap.InfoLevel)
-	settings := componenttest.NewNopTelemetrySettings()
-	settings.Logger = zap.New(core)
-	return &witness{settings: settings, log: log, changes: map[string]string{}}
+	w := &witness{heard: testimony{changes: map[string]string{}, down: map[string]string{}}}
+	unprinted := zapcore.NewCore(zapcore.NewJSONEncoder(zapcore.EncoderConfig{}), zapcore.AddSync(io.Discard), zap.InfoLevel)
+	w.settings = component.TelemetrySettings{
+		Logger: zap.New(unprinted, zap.Hooks(w.takeLogLine)), Resource: pcommon.NewResource(),
+		MeterProvider: noopmetric.NewMeterProvider(), TracerProvider: nooptrace.NewTracerProvider(),
+	}
+	return w
 }
+
+// GetExtensions makes a witness its component's host.
+func (*witness) GetExtensions() map[component.ID]component.Component { return nil }
 
 func (w *witness) takeMetrics(_ context.Context, metrics pmetric.Metrics) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.points, w.at = pdatatest.Points(metrics).Live(), time.Now()
+	w.heard.collection = readCollection(metrics)
 	return nil
 }
 
 func (w *witness) takeLogs(_ context.Context, logs plog.Logs) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, e := range pdatatest.Events(logs) {
-		switch e.Name {
-		case "gpu.status.change":
-			w.changes[e.Attrs[gpu.KeyUUID]] = e.Body
-		case "rdma.status.change":
-			w.changes[e.Attrs[gpu.KeyHardwareID]] = e.Body
+	for _, rl := range logs.ResourceLogs().All() {
+		for _, sl := range rl.ScopeLogs().All() {
+			for _, record := range sl.LogRecords().All() {
+				if name := record.EventName(); name == "gpu.status.change" || name == "rdma.status.change" {
+					w.heard.changes[deviceID(labelsOf(record.Attributes()))] = record.Body().AsString()
+				}
+			}
 		}
+	}
+	return nil
+}
+
+func (w *witness) takeLogLine(entry zapcore.Entry) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch m := statusLine.FindStringSubmatch(entry.Message); {
+	case m != nil && m[2] == "":
+		delete(w.heard.down, m[1])
+	case m != nil:
+		w.heard.down[m[1]] = m[2]
+	case entry.Level >= zap.WarnLevel:
+		w.heard.warnings = append(w.heard.warnings, entry.Message)
 	}
 	return nil
 }
 
 // cannotStart records the error of a component's Start as that of a part.
 func (w *witness) cannotStart(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if err != nil {
-		w.settings.Logger.Warn("The component is down: " + err.Error())
+		w.heard.down["The component"] = err.Error()
 	}
 }
 
 func (w *witness) testify() testimony {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	t := testimony{points: w.points, collected: w.at, changes: maps.Clone(w.changes), down: map[string]string{}}
-	for _, entry := range w.log.All() {
-		switch m := statusLine.FindStringSubmatch(entry.Message); {
-		case m != nil && m[2] == "":
-			delete(t.down, m[1])
-		case m != nil:
-			t.down[m[1]] = m[2]
-		case entry.Level >= zap.WarnLevel:
-			t.warnings = append(t.warnings, entry.Message)
-		}
-	}
-	return t
+	return testimony{w.heard.collection, maps.Clone(w.heard.changes), maps.Clone(w.heard.down), slices.Clone(w.heard.warnings)}
 }
 
 // problems gives the failures and the warnings as checks of one name, but for parts that have checks of their own.
@@ -111,18 +118,5 @@ func (t testimony) problems(name string, except ...string) (checks []Check) {
 	return checks
 }
 
-// source is the one that the receiver reads GPUs through, dcgm or nvml. It is empty until that has been tried.
-func (t testimony) source() (name string, up bool) {
-	for _, p := range t.points.Where(gpu.MetricSourceUp) {
-		if source := p.Attrs["gpu.source"]; source != "kernel_log" && !up {
-			name, up = source, p.Value == 1
-		}
-	}
-	return name, up
-}
-
-// sourceFailure is why that source is down.
-func (t testimony) sourceFailure() string {
-	name, _ := t.source()
-	return t.down[strings.ToUpper(name)]
-}
+// sourceFailure is why the GPUs' source is down.
+func (t testimony) sourceFailure() string { return t.down[strings.ToUpper(string(t.source))] }
