@@ -38,6 +38,25 @@ var nodeClauses = []clause{
 			assert.Empty(c, s.GPUs[2].InstanceSamples)
 		})
 	}},
+	{name: "knows which fields DCGM keeps for each instance", check: func(t *testing.T, e *dcgmtest.Engine) {
+		if !e.Real {
+			t.Skip("the stand-in goes by our own table")
+		}
+		rawConnect(t, e)
+		var theirs, ours []gpu.Field
+		for f := range gpu.Field(2000) {
+			meta, err := godcgm.FieldGetByID(godcgm.Short(f))
+			// The rest name an instance, or are its XIDs.
+			measures := !slices.Contains([]gpu.Field{fieldModel, fieldUUID, 68, fieldXID}, f)
+			if err == nil && measures && (meta.EntityLevel == godcgm.FE_GPU_I || meta.EntityLevel == godcgm.FE_GPU_CI) {
+				theirs = append(theirs, f)
+			}
+			if f.IsPerInstance() {
+				ours = append(ours, f)
+			}
+		}
+		assert.Equal(t, theirs, ours)
+	}},
 	{name: "follows a GPU that is split and made whole", node: dcgmtest.Node{Split: &sim.Fault{At: 2 * time.Second, For: 6 * time.Second}}, check: func(t *testing.T, e *dcgmtest.Engine) {
 		source := request(t, e, gpu.Request{Fields: []gpu.Field{252}})
 		for _, instances := range []int{3, 0} {

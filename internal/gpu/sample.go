@@ -8,11 +8,11 @@ type Field uint16
 // IsProfiling reports whether a field comes from the GPU's performance counters.
 func (f Field) IsProfiling() bool { return f >= 1001 && f < 1100 }
 
-// IsPerInstance reports whether each MIG instance has a value of its own. For
-// any other field DCGM gives an instance the board's value again.
+// IsPerInstance reports whether each MIG instance has a value of its own, by the
+// levels in DCGM's dcgm_fields.cpp. The video engines' counters are the board's.
 func (f Field) IsPerInstance() bool {
-	isMemory := f >= 250 && f <= 254
-	return isMemory || f >= 1001 && f <= 1008 || f >= 1013 && f <= 1034
+	isMemory := f == 90 || f == 92 || f == 93 || f >= 250 && f <= 254
+	return isMemory || f >= 1001 && f <= 1008 || f >= 1013 && f <= 1016
 }
 
 // Sample is a field's value and the time at which the driver gave it.

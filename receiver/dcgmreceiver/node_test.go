@@ -33,6 +33,15 @@ func TestASplitGPUHasItsMemoryAndProfilingByInstanceAndTheRestOnce(t *testing.T)
 	})
 }
 
+func TestAnAddedFieldOfASplitGPUIsReportedWhereDCGMKeepsIt(t *testing.T) {
+	simulate(t, `{node: {gpus: 1, mig: [0]}, faults: [{kind: set, gpu: 0, fields: {92: 12, 1017: 0.5}}]}`, func(r *rig) {
+		r.config.Fields = map[string]FieldConfig{"DCGM_FI_DEV_BAR1_USED": {Name: "bar1"}, "DCGM_FI_PROF_NVDEC0_ACTIVE": {Name: "decoder"}}
+		r.start()
+		assert.Equal(t, []string{"7", "8", "2"}, r.latest().Where("bar1").Attr("gpu.mig.instance.id"))
+		assert.Equal(t, []float64{0.5}, r.latest().Where("decoder").Values())
+	})
+}
+
 func TestComputeInstancesDoNotRepeatTheirGPUInstance(t *testing.T) {
 	simulate(t, `node: {gpus: 1, mig: [0]}`, func(r *rig) {
 		r.alter = func(s *gpu.Snapshot) {
