@@ -28,21 +28,20 @@ func newReleaseCommand() *cobra.Command {
 			// An interrupt must not end this process before it has withdrawn its request.
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
-			isNew, err := release.Ask(file)
+			loan, err := release.Borrow(file)
 			if err != nil {
 				return fmt.Errorf("ask for the GPUs, which needs root: %w", err)
 			}
-			defer func() {
-				if isNew && (err != nil || len(args) > 0) {
-					err = errors.Join(err, release.Withdraw(file))
-				}
-			}()
+			defer func() { err = errors.Join(err, loan.Return()) }()
 			wait, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			if err := release.Await(wait, file); err != nil {
 				return fmt.Errorf("no collector has let go of the GPUs: see that one is running, that its release_file is %s, and that the driver is not hung: %w", file, err)
 			}
 			if len(args) == 0 {
+				if err := loan.Keep(); err != nil {
+					return err
+				}
 				_, err := fmt.Fprintln(cmd.OutOrStdout(), "The collector has let go of the GPUs. Run `gpuctl resume` when you have finished.")
 				return err
 			}

@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,6 +47,22 @@ func TestRelease(t *testing.T) {
 	require.ErrorContains(t, err, "false: exit status 1")
 	assert.NoFileExists(t, file)
 
+	// overlap runs something while an earlier command waits, and ends the earlier one first.
+	overlap := func(later func() (finish func())) {
+		finishEarlier := inProgress(t, run)
+		finishLater := later()
+		finishEarlier()
+		assert.FileExists(t, file, "a command does not end a release that came after it")
+		finishLater()
+		assert.NoFileExists(t, file)
+	}
+	overlap(func() func() { return inProgress(t, run) })
+	overlap(func() func() {
+		_, err := run("release")
+		require.NoError(t, err)
+		return func() { require.NoError(t, release.Withdraw(file)) }
+	})
+
 	for _, args := range [][]string{nil, {"true"}} {
 		_, err = run("release", args...)
 		require.NoError(t, err)
@@ -54,5 +72,22 @@ func TestRelease(t *testing.T) {
 		_, err = run("resume")
 		require.NoError(t, err)
 		assert.NoFileExists(t, file)
+	}
+}
+
+// inProgress returns once a command is running under a release. It runs until finish.
+func inProgress(t *testing.T, run func(string, ...string) (string, error)) (finish func()) {
+	t.Helper()
+	fifo, done := filepath.Join(t.TempDir(), "fifo"), make(chan error)
+	require.NoError(t, syscall.Mkfifo(fifo, 0o600))
+	go func() {
+		_, err := run("release", "cat", fifo)
+		done <- err
+	}()
+	input, err := os.OpenFile(fifo, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	return func() {
+		require.NoError(t, input.Close())
+		require.NoError(t, <-done)
 	}
 }
