@@ -112,7 +112,11 @@ func (c *choice) release(ctx context.Context) error {
 	c.released.Store(true)
 	c.using.Lock()
 	defer c.using.Unlock()
-	return c.current.Load().Release(ctx)
+	if c.fallback == nil {
+		return c.first.Release(ctx)
+	}
+	// NVML may be open although it has not been chosen yet, since it outlasts a reload.
+	return errors.Join(c.first.Release(ctx), c.fallback.Release(ctx))
 }
 
 func (c *choice) resume() { c.released.Store(false) }

@@ -44,6 +44,28 @@ func TestAGPUThatIsLeftOutHasNoSeriesEventOrVerdict(t *testing.T) {
 	}
 }
 
+func TestGPUsThatAreLeftOutStillShowThatTheSourceWorks(t *testing.T) {
+	for reason, lose := range map[string]func(*gpu.Snapshot){
+		"gpu_lost":    func(s *gpu.Snapshot) { s.GPUs[1] = gpu.Reading{Device: s.GPUs[1].Device, Condition: gpu.Blank} },
+		"gpu_missing": func(s *gpu.Snapshot) { s.GPUs = s.GPUs[:1] },
+	} {
+		t.Run(reason, func(t *testing.T) {
+			simulate(t, `node: {gpus: 2}`, func(r *rig) {
+				r.config.Devices.Include = []string{sim.UUID(1)}
+				r.alter = func(s *gpu.Snapshot) {
+					if since := time.Since(r.began); since > 20*time.Second && since < 2*time.Minute {
+						lose(s)
+					}
+				}
+				r.start()
+				r.until(3 * time.Minute)
+				assert.Equal(t, []string{"1 failed " + reason + " reboot_node", "1 ok recovered none"}, r.changes())
+				assert.Empty(t, r.points().Where("", "gpu.index", "0"))
+			})
+		})
+	}
+}
+
 func TestANameThatFitsNoGPUIsPointedOut(t *testing.T) {
 	simulate(t, `node: {gpus: 2}`, func(r *rig) {
 		r.config.Devices.Exclude = []string{"1", "7"}
@@ -84,6 +106,19 @@ func TestAReleaseLetsGoOfTheGPUsWhileTheKernelLogGoesOn(t *testing.T) {
 		assert.Len(t, r.latest().Where("hw.power"), 2)
 		assert.Equal(t, []float64{1, 1}, r.latest().Where("hw.status", "hw.state", "ok").Values(), "the reset is noticed")
 		assert.Len(t, r.sent("gpu.xid"), 2)
+	})
+}
+
+func TestAReleaseAtAReloadLetsGoOfTheSourceThatWasInUseBefore(t *testing.T) {
+	simulate(t, `node: {gpus: 1}`, func(r *rig) {
+		r.config.Endpoint, r.absent = "", map[gpu.Source]error{gpu.SourceDCGM: dcgm.ErrNoLibrary}
+		r.start()
+		r.stop()
+		_, err := release.Ask(r.config.ReleaseFile)
+		require.NoError(t, err)
+		r.start()
+		require.True(t, r.answered())
+		r.locked(func() { assert.False(t, r.held) })
 	})
 }
 

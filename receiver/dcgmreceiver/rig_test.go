@@ -327,11 +327,6 @@ func (r *rig) Want(request gpu.Request) {
 	r.locked(func() { r.request = request })
 }
 
-func (r *rig) Release(context.Context) error {
-	r.locked(func() { r.held = false })
-	return nil
-}
-
 // rigSource is the rig as DCGM or as NVML.
 type rigSource struct {
 	*rig
@@ -351,6 +346,12 @@ func (s rigSource) XIDs(ctx context.Context, since time.Time) (gpu.XIDBatch, err
 		batch.Faults[i].Source = s.name
 	}
 	return batch, err
+}
+
+// Release frees nothing in a library that is missing.
+func (s rigSource) Release(context.Context) error {
+	s.locked(func() { s.held = s.held && s.absent[s.name] != nil })
+	return nil
 }
 
 func (*rig) Close() {}

@@ -289,7 +289,7 @@ func (m *Monitor) Observe(o Observation, now time.Time) []Status {
 	if o.DriverHung {
 		m.state.Health.ObserveHang(now)
 	} else if len(o.Readings) > 0 {
-		m.state.Health.Observe(now, slices.DeleteFunc(slices.Clone(o.Readings), func(r gpu.Reading) bool { return !m.options.Wants(r.Device) }))
+		m.observeWanted(o.Readings, now)
 	}
 	if !now.Before(m.holdUntil) {
 		m.judge(now)
@@ -311,4 +311,18 @@ func (m *Monitor) Observe(o Observation, now time.Time) []Status {
 		statuses = append(statuses, status)
 	}
 	return statuses
+}
+
+// observeWanted lets a GPU that is left out bear witness that the source works, if no
+// other does. The rules need one that answers to tell a lost GPU from a blank source.
+func (m *Monitor) observeWanted(readings []gpu.Reading, now time.Time) {
+	answers := func(r gpu.Reading) bool { return r.Condition == gpu.Answering }
+	wanted := slices.DeleteFunc(slices.Clone(readings), func(r gpu.Reading) bool { return !m.options.Wants(r.Device) })
+	if i := slices.IndexFunc(readings, answers); i >= 0 && !slices.ContainsFunc(wanted, answers) {
+		witness := readings[i].Device
+		m.state.Health.Learn(witness, true) // or it would pass for a missing GPU's replacement
+		defer m.state.Health.Ignore(witness)
+		wanted = append(wanted, gpu.Reading{Device: witness})
+	}
+	m.state.Health.Observe(now, wanted)
 }
