@@ -211,7 +211,9 @@ func (o *owner) useNew(p plan, do func(connection) error) (err error) {
 	case !errors.Is(err, errNoGPUs):
 		return fmt.Errorf("cannot read %v; see its log, and restart it if this lasts: %w", p.endpoint, err)
 	case p.endpoint == "":
-		return fmt.Errorf("%w: install the NVIDIA driver or, in a container, use the NVIDIA runtime with NVIDIA_VISIBLE_DEVICES=all", err)
+		// Before 4.5, DCGM never unloads the driver's library.
+		return fmt.Errorf("%w: install the NVIDIA driver or, in a container, use the NVIDIA runtime with NVIDIA_VISIBLE_DEVICES=all. "+
+			"If the driver has been upgraded, restart the collector", err)
 	default:
 		return fmt.Errorf("%w: install the NVIDIA driver, then restart %v", err, p.endpoint)
 	}
