@@ -30,8 +30,9 @@ const (
 
 // Metrics that one component makes and another looks for.
 const (
-	MetricInfo        = "gpu.info"
-	MetricSourceUp    = "gpu.source.up"
-	MetricStatus      = "hw.status"
-	MetricStatusSince = "gpu.status.since"
+	MetricInfo          = "gpu.info"
+	MetricProcessMemory = "gpu.process.memory.usage"
+	MetricSourceUp      = "gpu.source.up"
+	MetricStatus        = "hw.status"
+	MetricStatusSince   = "gpu.status.since"
 )

@@ -47,13 +47,22 @@ func (o *owners) joinRecord(record plog.LogRecord, resource scan, notices plog.L
 	if instance == gpu.WholeGPU && strikesWholeGPU(attributes) {
 		// Its process, if it names one, was merely calling the driver.
 		notifyJobs(record, owner, notices)
-	} else if pid := numberAt(attributes, gpu.KeyPID); pid > 0 && len(owner.Holders) > 1 {
-		cgroups := o.processes.cgroups(pid, at)
-		if culprit := owner.Only(func(h ownership.Holder) bool { return cgroups.of(&h.Job) }); len(culprit.Holders) > 0 {
-			owner = culprit
-		}
+	} else {
+		owner = o.narrowToProcess(owner, numberAt(attributes, gpu.KeyPID), at)
 	}
 	putOwner(attributes, owner)
+}
+
+// narrowToProcess picks, of several holders, the one that a process belongs to. It leaves them all if none is known to.
+func (o *owners) narrowToProcess(owner ownership.Owner, pid int, at time.Time) ownership.Owner {
+	if pid <= 0 || len(owner.Holders) < 2 {
+		return owner
+	}
+	cgroups := o.processes.cgroups(pid, at)
+	if own := owner.Only(func(h ownership.Holder) bool { return cgroups.of(&h.Job) }); len(own.Holders) > 0 {
+		return own
+	}
+	return owner
 }
 
 // strikesWholeGPU is false for a fault that ends with one application, and for one that a tenant could have made up.

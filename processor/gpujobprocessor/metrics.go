@@ -165,6 +165,9 @@ func (p *pass) joinNumber(name string, family uint64, point pmetric.NumberDataPo
 			s.Raw, owner = since, p.holdAt(about.subject, pcommon.Timestamp(since.float()*1e9)).labels
 		}
 		s.relabel(point, owner, p.handOver)
+	case name == gpu.MetricProcessMemory:
+		owner := p.owners.narrowToProcess(p.owners.at(h.device, h.instance, at.AsTime()), numberAt(attributes, gpu.KeyPID), at.AsTime())
+		s.relabel(point, labelsOf(owner, p.owners.config.PointAttributes), p.handOver)
 	case rebase:
 		return s.rebase(point, h.labels, p.handOver, func() (time.Time, bool) {
 			return p.owners.lastChange(h.device, h.instance, s.Last.AsTime(), at.AsTime())
