@@ -111,7 +111,7 @@ var nodeClauses = []clause{
 		})
 	}},
 	{name: "reads text, and more fields than one group takes", check: func(t *testing.T, e *dcgmtest.Engine) {
-		fields := []gpu.Field{1, 1523}
+		fields := append([]gpu.Field{1523}, identityFields...) // which leaves no field to be sampled slowly
 		for f := gpu.Field(100); f < 500; f++ {
 			if _, known := field.ByID(f); known && f != 205 { // accounting must be on for that one
 				fields = append(fields, f)
@@ -123,6 +123,18 @@ var nodeClauses = []clause{
 			assert.InDelta(c, 43, s.GPUs[3].Samples[150].Value, 0)
 			assert.Contains(c, s.GPUs[3].Samples, gpu.Field(394))
 			assert.Empty(c, s.Shortfalls)
+		})
+	}},
+	{name: "keeps the chief counters when asked for more than one watch takes", check: func(t *testing.T, e *dcgmtest.Engine) {
+		fields := []gpu.Field{1091, 1092}
+		for f := gpu.Field(1001); f <= 1069; f++ {
+			if _, known := field.ByID(f); known {
+				fields = append(fields, f)
+			}
+		}
+		until(t, request(t, e, gpu.Request{Interval: 2 * time.Second, Fields: fields}), func(c *assert.CollectT, s gpu.Snapshot) {
+			assert.Contains(c, s.GPUs[3].Samples, gpu.Field(1002))
+			assert.Equal(c, []string{"Fields [1068 1069] are left out: DCGM watches at most 64 profiling fields."}, s.Shortfalls)
 		})
 	}},
 	{name: "sums up fast samples, each once", check: func(t *testing.T, e *dcgmtest.Engine) {

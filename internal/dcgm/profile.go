@@ -12,10 +12,13 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 )
 
+// maxProfilingFields is DCGM_PROF_MAX_FIELD_IDS_PER_GROUP_V2. With more, an engine refuses them all.
+const maxProfilingFields = 64
+
 // profiling has a watch for each GPU, so that one can start, stop or be refused and leave the others running.
 type profiling struct {
-	fields []godcgm.Short
-	byGPU  map[uint]*profiler
+	fields, surplus []godcgm.Short
+	byGPU           map[uint]*profiler
 	// byModel has the fields that each model takes. Its GPUs share a field group, as an engine has few.
 	byModel map[string]*watch
 }
@@ -29,7 +32,15 @@ type profiler struct {
 
 func planProfiling(p plan) profiling {
 	fields := slices.DeleteFunc(slices.Concat(p.Fields, p.SlowFields), func(f gpu.Field) bool { return !f.IsProfiling() })
-	return profiling{shorts(fields), map[uint]*profiler{}, map[string]*watch{}}
+	// The lowest ids and the PCIe totals are those of the built-in metrics, so they are the last to be left out.
+	all := shorts(fields)
+	var surplus []godcgm.Short
+	for i := len(all) - 1; len(all) > maxProfilingFields; i-- {
+		if all[i] != 1091 && all[i] != 1092 {
+			surplus, all = slices.Insert(surplus, 0, all[i]), slices.Delete(all, i, i+1)
+		}
+	}
+	return profiling{all, surplus, map[uint]*profiler{}, map[string]*watch{}}
 }
 
 func (e *engine) followProfiling(unprofiled []string) error {
@@ -107,7 +118,10 @@ func (e *engine) profilingWatches() (watches []*watch) {
 	return watches
 }
 
-func (e *engine) profilingShortfalls() []string {
+func (e *engine) profilingShortfalls() (shortfalls []string) {
+	if surplus := e.profiling.surplus; len(surplus) > 0 {
+		shortfalls = []string{fmt.Sprintf("Fields %v are left out: DCGM watches at most %d profiling fields.", surplus, maxProfilingFields)}
+	}
 	var unable []int
 	var refusal error
 	for _, id := range e.ids {
@@ -116,8 +130,8 @@ func (e *engine) profilingShortfalls() []string {
 		}
 	}
 	if unable == nil {
-		return nil
+		return shortfalls
 	}
-	return []string{fmt.Sprintf("GPUs %v give no profiling metrics (%v). Before Hopper these need "+
-		"NVIDIA's package datacenter-gpu-manager-4-proprietary, CAP_SYS_ADMIN, and no other profiler running.", unable, refusal)}
+	return append(shortfalls, fmt.Sprintf("GPUs %v give no profiling metrics (%v). Before Hopper these need "+
+		"NVIDIA's package datacenter-gpu-manager-4-proprietary, CAP_SYS_ADMIN, and no other profiler running.", unable, refusal))
 }

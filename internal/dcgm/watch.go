@@ -110,7 +110,7 @@ func (e *engine) watchAll() error {
 	if err != nil {
 		return err
 	}
-	if fastWatches == nil || slowWatches == nil {
+	if fastWatches == nil || slowWatches == nil && len(slow) > 0 {
 		return fmt.Errorf("no field can be watched: %q", e.shortfalls)
 	}
 	return godcgm.FieldGroupDestroy(spare)

@@ -44,7 +44,7 @@ profiling: never
 fast_sampling_interval: 100
 devices: {include: [0-3, MIG-1], exclude: -1}
 fields: {DCGM_FI_DEV_FAN_SPEDE: , 99999: , 230: , 76: , 85: {type: counter}, 150: {name: hw.power}, 155: {scale: -1}, 156: {type: sum},
-  191: , dcgm_fi_dev_fan_speed: , 100: {name: a b}}
+  191: , dcgm_fi_dev_fan_speed: , 100: {name: a b}, 525: }
 health: {disabled_rules: [pcie]}`)
 	for _, want := range []string{
 		"give it a unit, as in 15s", `source "smi"`, `endpoint: "localhost" is not host:port`, "root_path is empty", "kernel_log::path is empty",
@@ -52,7 +52,7 @@ health: {disabled_rules: [pcie]}`)
 		`profiling "never"`, "fast_sampling_interval is 100ns", `devices: "0-3" is not`, `devices: "MIG-1" is not`, `devices: "-1" is not`,
 		"the nearest name is DCGM_FI_DEV_FAN_SPEED", "fields::99999: DCGM has no field", "fields::230: this field has only the last XID",
 		"is a structure", "is text, and cannot be a counter", "a metric hw.power already", "scale is -1", `type "sum"`,
-		"a metric gpu.dcgm.dev_fan_speed already", `name "a b"`,
+		"a metric gpu.dcgm.dev_fan_speed already", `name "a b"`, "VGPU_MEMORY_USAGE belongs to a vGPU",
 	} {
 		assert.ErrorContains(t, err, want)
 	}

@@ -72,6 +72,8 @@ func (e extra) check(taken map[string]bool) error {
 	switch {
 	case e.info.Type == field.Binary:
 		return fmt.Errorf("%s is a structure, which no metric can hold", e.info.Name)
+	case e.info.Level == field.Other && !field.OfNICs(e.info.ID):
+		return fmt.Errorf("%s belongs to a vGPU, and the receiver reads none", e.info.Name)
 	case e.info.ID == 230:
 		return errors.New("this field has only the last XID; gpu.xid.errors and the gpu.xid events have them all")
 	case e.Type != typeGauge && e.Type != typeCounter:

@@ -170,7 +170,16 @@ func (c *Client) watch(args []int, _ string) reply {
 	if !ok {
 		return reply{status: statusNotConfigured}
 	}
-	if !e.machine.Hardware().Profiling && slices.ContainsFunc(keys, func(k key) bool { return profiling(k.field) }) {
+	counters := map[int]bool{}
+	for _, k := range keys {
+		if profiling(k.field) {
+			counters[k.field] = true
+		}
+	}
+	if len(counters) > 64 {
+		return reply{status: statusGenericError}
+	}
+	if !e.machine.Hardware().Profiling && len(counters) > 0 {
 		return reply{status: statusModuleNotLoaded}
 	}
 	period := time.Duration(args[2]) * time.Microsecond
