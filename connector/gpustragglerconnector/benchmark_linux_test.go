@@ -1,6 +1,7 @@
 package gpustragglerconnector
 
 import (
+	"iter"
 	"runtime"
 	"syscall"
 	"testing"
@@ -13,28 +14,24 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/sim/fleet"
 )
 
-// BenchmarkTenThousandGPUs feeds whole reports, each freshly built, and counts only the
-// time that the connector's thread takes over them, once the first window is full.
+// BenchmarkTenThousandGPUs feeds whole reports, each freshly built, until the first window is full.
+// It then takes the whole process's CPU time, less that of building as many more once the connector is gone.
 func BenchmarkTenThousandGPUs(b *testing.B) {
-	const warmUp, measured = window + minute, 2 * minute
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
+	const warmUp, measured = window + minute, 90 * time.Second
 	cpu := func() time.Duration {
 		var usage syscall.Rusage
-		require.NoError(b, syscall.Getrusage(syscall.RUSAGE_THREAD, &usage))
+		require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
-	memory := func() (stats runtime.MemStats) {
-		runtime.ReadMemStats(&stats)
-		return stats
 	}
 	liveMiB := func() float64 {
 		runtime.GC()
 		runtime.GC()
-		return float64(memory().HeapAlloc) / (1 << 20)
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc) / (1 << 20)
 	}
 	for b.Loop() {
-		plan := fleet.Plan{Seed: 1, Cluster: "lab", Start: start, Interval: 15 * time.Second, Duration: warmUp + measured}
+		plan := fleet.Plan{Seed: 1, Cluster: "lab", Start: start, Interval: 15 * time.Second, Duration: warmUp + 2*measured + minute}
 		plan.Populate(fleet.Mix{Nodes: 1250, MaxJobNodes: 128, Stragglers: 0.3})
 		// No node is left idle, since an idle GPU costs less.
 		held := 0
@@ -46,32 +43,29 @@ func BenchmarkTenThousandGPUs(b *testing.B) {
 			last.Nodes = append(last.Nodes, held)
 		}
 
-		before := liveMiB()
-		r := newRig(b, options{metrics: consumertest.NewNop(), logs: consumertest.NewNop()})
-		var spent time.Duration
-		var allocated uint64
-		var points int
-		var waiting []pmetric.Metrics
-		for report := range fleet.New(plan).Reports() {
-			if report.Arrives < warmUp {
-				r.send(report.Metrics)
-				continue
+		next, stop := iter.Pull(fleet.New(plan).Reports())
+		play := func(until time.Duration, send func(pmetric.Metrics)) (spent time.Duration, points int) {
+			began := cpu()
+			for report, ok := next(); ok; report, ok = next() {
+				send(report.Metrics)
+				if points += report.Metrics.DataPointCount(); report.Arrives >= until {
+					break
+				}
 			}
-			// Reports are timed fifty at a time, since the clock is coarse.
-			if waiting = append(waiting, report.Metrics); len(waiting) < 50 {
-				continue
-			}
-			bytes, began := memory().TotalAlloc, cpu()
-			for _, metrics := range waiting {
-				r.send(metrics)
-				points += metrics.DataPointCount()
-			}
-			spent, allocated, waiting = spent+cpu()-began, allocated+memory().TotalAlloc-bytes, nil
+			return cpu() - began, points
 		}
-		b.ReportMetric(100*spent.Seconds()/measured.Seconds(), "%core")
-		b.ReportMetric(float64(points)/measured.Seconds(), "points/sim-s")
-		b.ReportMetric(float64(allocated)/(1<<20)/measured.Seconds(), "garbage-MiB/sim-s")
-		b.ReportMetric(liveMiB()-before, "live-MiB")
+		r := newRig(b, options{metrics: consumertest.NewNop(), logs: consumertest.NewNop()})
+		play(warmUp, r.send)
+		with, points := play(warmUp+measured, r.send)
+		live := liveMiB()
 		r.stop()
+		live -= liveMiB()
+		without, _ := play(warmUp+2*measured, func(pmetric.Metrics) {})
+		stop()
+
+		b.ReportMetric(100*(with-without).Seconds()/measured.Seconds(), "%core")
+		b.ReportMetric(100*without.Seconds()/measured.Seconds(), "input-%core")
+		b.ReportMetric(float64(points)/measured.Seconds(), "points/sim-s")
+		b.ReportMetric(live, "live-MiB")
 	}
 }

@@ -1,6 +1,7 @@
 package gpustragglerconnector
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -21,6 +22,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of an evaluation's first trial")
 	trials    = flag.Int("trials", 0, "how many trials each evaluation has; 0 is a few, with small jobs")
+	jobGPUs   = flag.Int("gpus", 0, "the size of every job that straggles or is sound, in GPUs; 0 is a mix")
 )
 
 var causes = map[fleet.Kind]string{
@@ -48,7 +50,7 @@ func eachTrial(quick int, duration time.Duration, run func(*trial)) {
 	for i := range count {
 		seed := *firstSeed + uint64(i)
 		t := &trial{Rand: rand.New(rand.NewPCG(seed, 0)), serial: i}
-		t.Plan = oneJob(seed, jobNodes[i%len(jobNodes)], duration, fleet.RandomPatterns(t.Rand)...)
+		t.Plan = oneJob(seed, cmp.Or(*jobGPUs/fleet.GPUsPerNode, jobNodes[i%len(jobNodes)]), duration, fleet.RandomPatterns(t.Rand)...)
 		t.equip(t.IntN(8) == 0, t.IntN(8) == 0)
 		run(t)
 	}
@@ -58,6 +60,8 @@ func (t *trial) equip(warmRow, mixedModels bool) {
 	a100, noProfiling := t.IntN(4) == 0, t.IntN(4) == 0
 	for i := range t.Nodes {
 		node := fleet.Node{A100: a100 != (mixedModels && i%4 == 1), NoProfiling: noProfiling, Warm: warmRow && i <= len(t.Nodes)/4}
+		// The first node writes the checkpoints. The others' ports cost time, and could only rule a stall out.
+		node.NoRDMA = i > 0
 		t.Nodes[i] = node.WithTroubles(t.Rand, t.Duration)
 	}
 }
@@ -69,7 +73,8 @@ func (t *trial) play(tb testing.TB) (pdatatest.Items, []fleet.Truth) {
 }
 
 func (t *trial) String() string {
-	return fmt.Sprintf("seed %d, %d GPUs, %v, no profiling %t", t.Seed, 8*len(t.Nodes), t.Jobs[0].Patterns, t.Nodes[0].NoProfiling)
+	mixed := slices.ContainsFunc(t.Nodes, func(n fleet.Node) bool { return n.A100 != t.Nodes[0].A100 })
+	return fmt.Sprintf("seed %d, %d GPUs, %v, no profiling %t, mixed models %t", t.Seed, 8*len(t.Nodes), t.Jobs[0].Patterns, t.Nodes[0].NoProfiling, mixed)
 }
 
 // tally counts hits among cases, by row.
@@ -106,8 +111,10 @@ func hardwareBlame(events pdatatest.Items) pdatatest.Items {
 	return slices.DeleteFunc(stragglers(events), func(e pdatatest.Item) bool { return e.Attrs["gpu.straggler.cause"] == "none" })
 }
 
-// A planted GPU is found if it is blamed with the right cause within two windows of the job first feeling the fault.
+// A fault is found if it is blamed with the right cause within two windows of the job first feeling it.
+// Blame is wrong, even for a real fault, if that slowed the GPU by under 2%.
 func TestEvaluateStragglers(t *testing.T) {
+	t.Parallel()
 	counts := tally{}
 	var delays, lossRatios []float64
 	eachTrial(len(fleet.Slowing), 21*minute, func(trial *trial) {
@@ -115,6 +122,9 @@ func TestEvaluateStragglers(t *testing.T) {
 		fault := fleet.Fault{
 			Kind: fleet.Slowing[trial.serial%len(fleet.Slowing)], Node: trial.IntN(len(trial.Nodes)), GPU: trial.IntN(8),
 			Span: from(time.Duration(trial.Int64N(int64(9 * minute)))), Severity: trial.Float64(),
+		}
+		if trial.IntN(4) == 0 { // it was there before the job
+			fault.Span.From = 0
 		}
 		trial.Faults = []fleet.Fault{fault}
 		if len(trial.Nodes) > 1 && (fault.Kind == fleet.Cooling || fault.Kind == fleet.PowerBrake) && trial.IntN(8) == 0 {
@@ -129,43 +139,74 @@ func TestEvaluateStragglers(t *testing.T) {
 			t.Errorf("%v, %+v: %s", trial, fault, e.Body)
 		}
 		blamed := hardwareBlame(events)
-		for _, e := range blamed {
-			i := slices.IndexFunc(truths, func(truth fleet.Truth) bool { return truth.UUID == e.Attrs["gpu_uuid"] })
-			right := i >= 0 && e.Attrs["gpu.straggler.cause"] == causes[fault.Kind] && e.Time.After(start.Add(fault.Span.From))
-			counts.add("precision: a planted fault, with its cause", right)
-			counts.add("precision: and it slowed the GPU by 2% or more", right && truths[i].Slowdown >= 0.02)
-			if !right {
-				t.Logf("wrong blame in %v: %s", trial, e.Body)
+		// The right events of one fault count once, and each wrong one counts.
+		precision := func(row string, matters func(fleet.Truth) bool) (wrong pdatatest.Items) {
+			for _, e := range blamed {
+				i := slices.IndexFunc(truths, func(truth fleet.Truth) bool { return truth.UUID == e.Attrs["gpu_uuid"] })
+				if i < 0 || e.Attrs["gpu.straggler.cause"] != causes[fault.Kind] || !e.Time.After(start.Add(fault.Span.From)) || !matters(truths[i]) {
+					wrong = append(wrong, e)
+					counts.add(row, false)
+				}
 			}
+			if len(wrong) < len(blamed) {
+				counts.add(row, true)
+			}
+			return wrong
 		}
+		var lost, slowest float64
 		for _, truth := range truths {
+			lost, slowest = lost+truth.LostGPUHours, max(slowest, truth.Slowdown)
+		}
+		precision("precision: any planted fault", func(fleet.Truth) bool { return true })
+		precision("precision: one that cost the job 1% or more", func(truth fleet.Truth) bool {
+			waiting := truth.JobGPUs
+			if slices.Contains(trial.Jobs[0].Patterns, fleet.Inference) {
+				waiting = 1
+			}
+			return lost >= 0.01*float64(waiting)*truth.To.Sub(truth.From).Hours()
+		})
+		for _, e := range precision("precision", func(truth fleet.Truth) bool { return truth.Slowdown >= 0.02 }) {
+			t.Logf("wrong blame in %v, at most %.1f%% slower: %s", trial, 100*slowest, e.Body)
+		}
+
+		// A fault of a whole node counts once too, and is missed if any GPU of it that matters is.
+		found := len(truths) > 0
+		for _, truth := range truths {
+			if truth.Slowdown < min(slowest, 0.1) {
+				continue
+			}
 			own := blamed.Where("", "gpu_uuid", truth.UUID, "gpu.straggler.cause", causes[truth.Kind])
-			found := len(own) > 0 && own[0].Time.Sub(truth.From) <= 2*window
-			if truth.Slowdown < 0.1 {
-				counts.add(map[bool]string{true: "found: under 2% slower", false: "found: 2% to 10% slower"}[truth.Slowdown < 0.02], found)
-				continue
-			}
-			for _, row := range []string{"", fmt.Sprint(": ", truth.Kind), fmt.Sprintf(": %4d GPUs", truth.JobGPUs), fmt.Sprint(": with no profiling, ", trial.Nodes[0].NoProfiling)} {
-				counts.add("recall"+row, found)
-			}
-			if !found {
-				t.Logf("missed in %v: %s, %.0f%% slower from %v; blamed %d times", trial, truth.Kind, 100*truth.Slowdown, truth.From.Sub(start), len(own))
-				continue
-			}
-			counts.add("episodes that came in one piece", len(own) == 1)
-			delays = append(delays, own[0].Time.Sub(truth.From).Minutes())
-			end := events.Where("gpu.straggler", "gpu_uuid", truth.UUID, "gpu.straggler.state", "ended").Last()
-			if len(truths) == 1 && truth.LostGPUHours > 0.001*float64(truth.JobGPUs) && end.Attrs["gpu.straggler.lost_gpu_hours"] != "" {
-				lossRatios = append(lossRatios, number(t, end, "gpu.straggler.lost_gpu_hours")/truth.LostGPUHours)
-			}
+			found = found && len(own) > 0 && own[0].Time.Sub(truth.From) <= 2*window
+		}
+		if slowest < 0.1 {
+			counts.add(map[bool]string{true: "found: under 2% slower", false: "found: 2% to 10% slower"}[slowest < 0.02], found)
+			return
+		}
+		truth := truths[0]
+		for _, row := range []string{"", fmt.Sprint(": ", truth.Kind), fmt.Sprintf(": %4d GPUs", truth.JobGPUs), fmt.Sprint(": with no profiling, ", trial.Nodes[0].NoProfiling)} {
+			counts.add("recall"+row, found)
+		}
+		if !found {
+			t.Logf("missed in %v: %s, %.0f%% slower from %v; %d events", trial, truth.Kind, 100*slowest, truth.From.Sub(start), len(blamed))
+			return
+		}
+		delays = append(delays, blamed[0].Time.Sub(truth.From).Minutes())
+		if len(truths) > 1 {
+			return
+		}
+		counts.add("episodes that came in one piece", len(blamed) == 1)
+		end := events.Where("gpu.straggler", "gpu_uuid", truth.UUID, "gpu.straggler.state", "ended").Last()
+		if lost > 0.001*float64(truth.JobGPUs) && end.Attrs["gpu.straggler.lost_gpu_hours"] != "" {
+			lossRatios = append(lossRatios, number(t, end, "gpu.straggler.lost_gpu_hours")/lost)
 		}
 	})
 	t.Logf("%v\nminutes to the event: %s\nestimated over true GPU-hours: %s", counts, percentiles(delays), percentiles(lossRatios))
 	assert.GreaterOrEqual(t, counts.ratio("recall"), 0.95)
-	assert.GreaterOrEqual(t, counts.ratio("precision: a planted fault, with its cause"), 0.95)
+	assert.GreaterOrEqual(t, counts.ratio("precision"), 0.95)
 }
 
 func TestEvaluateBenignJobs(t *testing.T) {
+	t.Parallel()
 	const warmRow, mixedModels, several = "warm_row", "mixed_models", "several"
 	scenarios := append(slices.Clone(fleet.Patterns), warmRow, mixedModels, several)
 	counts := tally{}
@@ -202,6 +243,7 @@ func namesFirst(tb testing.TB, events pdatatest.Items, truth fleet.Truth) bool {
 
 // The jobs have 512 GPUs, or 16 in the quick check.
 func TestEvaluateStalls(t *testing.T) {
+	t.Parallel()
 	counts := tally{}
 	var delays []float64
 	eachTrial(len(fleet.Stalling), 0, func(trial *trial) {
@@ -212,6 +254,9 @@ func TestEvaluateStalls(t *testing.T) {
 		patterns := slices.DeleteFunc(trial.Jobs[0].Patterns, func(p fleet.Pattern) bool { return p == fleet.Inference })
 		trial.Plan = oneJob(trial.Seed, nodes, at+8*minute, patterns...)
 		trial.equip(trial.IntN(8) == 0, trial.IntN(8) == 0)
+		for i := range trial.Nodes {
+			trial.Nodes[i].NoRDMA = false
+		}
 		kind := fleet.Stalling[trial.serial%len(fleet.Stalling)]
 		trial.Faults = []fleet.Fault{{Kind: kind, Node: trial.IntN(nodes), GPU: trial.IntN(8), Span: from(at)}}
 		events, truths := trial.play(t)

@@ -28,6 +28,7 @@ var inputs = map[string]input{
 	"gpu.tensor.utilization":           all("", detect.TensorActivity),
 	"gpu.memory.activity":              all("", detect.MemoryActivity),
 	"gpu.memory.bandwidth.utilization": all("", detect.MemoryBandwidth),
+	"hw.gpu.memory.usage":              all("", detect.MemoryUsed),
 	"hw.power":                         all("", detect.Power),
 	"gpu.power.limit":                  all("", detect.PowerLimit),
 	"hw.temperature":                   some("hw.sensor_location", signals{"gpu": detect.Temperature, "": detect.Temperature}),

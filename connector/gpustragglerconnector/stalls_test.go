@@ -23,8 +23,10 @@ func stalled(nodes int, kind fleet.Kind) fleet.Plan {
 
 // Collections are a minute apart here, to keep the test quick. TestEvaluateStalls has them at 15 s.
 func TestTheCulpritAmong512GPUsIsNamedFirst(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []fleet.Kind{fleet.DeadNode, fleet.LinkDown, fleet.HungRank} {
 		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
 			plan := stalled(64, kind)
 			plan.Interval, plan.Duration, plan.Jobs[0].Span = minute, 13*minute, from(0)
 			plan.Faults[0].Span = from(7 * minute)
@@ -43,6 +45,7 @@ func TestTheCulpritAmong512GPUsIsNamedFirst(t *testing.T) {
 }
 
 func TestAStallFromStartToEnd(t *testing.T) {
+	t.Parallel()
 	plan := stalled(2, fleet.DeadNode)
 	plan.Duration, plan.Jobs[0].Span.To = 14*minute, 13*minute
 	r := newRig(t, options{})
@@ -62,6 +65,7 @@ func TestAStallFromStartToEnd(t *testing.T) {
 }
 
 func TestSuspectsAreRanked(t *testing.T) {
+	t.Parallel()
 	plan := stalled(6, fleet.HungRank)
 	plan.Nodes[0].AgentDown = from(minute)
 	plan.Faults = append(plan.Faults,
@@ -81,6 +85,7 @@ func TestSuspectsAreRanked(t *testing.T) {
 }
 
 func TestAJobThatGoesOnHasRecovered(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, options{config: "stall_after: 2m"})
 	// With no traffic to be seen, a long checkpoint passes for a stall.
 	r.playEdited(lighter(oneJob(3, 1, 26*minute, fleet.LongCheckpoints)), func(_ fleet.Report, name string, point pmetric.NumberDataPoint) bool {
@@ -95,6 +100,7 @@ func TestAJobThatGoesOnHasRecovered(t *testing.T) {
 }
 
 func TestACheckpointThatMovesDataIsNoStall(t *testing.T) {
+	t.Parallel()
 	for seen, node := range map[string]fleet.Node{"PCIe": {NoRDMA: true}, "RDMA": {NoProfiling: true}} {
 		plan := lighter(oneJob(3, 1, 26*minute, fleet.LongCheckpoints))
 		plan.Nodes[0] = node
@@ -105,6 +111,7 @@ func TestACheckpointThatMovesDataIsNoStall(t *testing.T) {
 }
 
 func TestMostNodesMayDie(t *testing.T) {
+	t.Parallel()
 	plan := stalled(4, fleet.DeadNode)
 	plan.Faults = append(plan.Faults, fleet.Fault{Kind: fleet.DeadNode, Node: 0, Span: from(5 * minute)}, fleet.Fault{Kind: fleet.DeadNode, Node: 1, Span: from(5 * minute)})
 	r := newRig(t, options{})
@@ -117,6 +124,7 @@ func TestMostNodesMayDie(t *testing.T) {
 }
 
 func TestACheckpointIsNoStallWhenItsWriterIsNotHeard(t *testing.T) {
+	t.Parallel()
 	// The checkpoint lasts from 17m30s to 24m.
 	for name, change := range map[string]func(*fleet.Plan){
 		"its agent is down":        func(p *fleet.Plan) { p.Nodes[0].AgentDown = fleet.Span{From: 21 * minute, To: 25 * minute} },
@@ -131,6 +139,7 @@ func TestACheckpointIsNoStallWhenItsWriterIsNotHeard(t *testing.T) {
 }
 
 func TestAnAgentThatStopsLaterIsALesserSuspect(t *testing.T) {
+	t.Parallel()
 	plan := lighter(stalled(3, fleet.HungRank))
 	plan.Nodes[0].AgentDown = from(7 * minute)
 	r := newRig(t, options{})

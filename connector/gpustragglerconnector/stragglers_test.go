@@ -30,6 +30,7 @@ func blamed(events pdatatest.Items) (all []string) {
 }
 
 func TestAnEpisodeFromStartToEnd(t *testing.T) {
+	t.Parallel()
 	plan := oneJob(7, 2, 26*minute)
 	plan.Jobs[0].Span.To = 25 * minute
 	plan.Faults = []fleet.Fault{{Kind: fleet.LockedClock, Node: 1, GPU: 3, Span: fleet.Span{From: 6 * minute, To: 16 * minute}, Severity: 0.7}}
@@ -72,6 +73,7 @@ func TestAnEpisodeFromStartToEnd(t *testing.T) {
 }
 
 func TestItWorksWithWhateverIsPresent(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		kind  fleet.Kind
 		only  []string
@@ -109,6 +111,7 @@ func TestItWorksWithWhateverIsPresent(t *testing.T) {
 }
 
 func TestWhoIsInAJob(t *testing.T) {
+	t.Parallel()
 	type edit = func(fleet.Report, string, pmetric.NumberDataPoint)
 	onSecondNode := func(key, value string) edit {
 		return func(report fleet.Report, _ string, point pmetric.NumberDataPoint) {
@@ -169,6 +172,7 @@ func TestWhoIsInAJob(t *testing.T) {
 }
 
 func TestCollectionsThatComeInPiecesOrTwice(t *testing.T) {
+	t.Parallel()
 	whole, pieces := newRig(t, options{}), newRig(t, options{})
 	plan := slowed(fleet.NVLinksDown)
 	plan.Faults[0].Severity = 1
@@ -189,6 +193,7 @@ func TestCollectionsThatComeInPiecesOrTwice(t *testing.T) {
 }
 
 func TestValuesThatCannotBeBelievedAreSkipped(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, options{})
 	r.playEdited(slowed(fleet.LockedClock), func(report fleet.Report, name string, point pmetric.NumberDataPoint) bool {
 		if name == "gpu.clock.frequency" && report.Node == 0 {
@@ -210,6 +215,7 @@ func TestValuesThatCannotBeBelievedAreSkipped(t *testing.T) {
 }
 
 func TestAGPUThatStragglesInSeveralJobs(t *testing.T) {
+	t.Parallel()
 	plan := slowed(fleet.PowerBrake)
 	plan.Duration, plan.Jobs = 19*minute, nil
 	for i, id := range []string{"a", "b", "c\n"} {
@@ -225,6 +231,7 @@ func TestAGPUThatStragglesInSeveralJobs(t *testing.T) {
 }
 
 func TestTheLossesOfASlowNodeAddUpToTheJobs(t *testing.T) {
+	t.Parallel()
 	plan := lighter(oneJob(7, 2, 21*minute))
 	plan.Jobs[0].Span.To = 20 * minute
 	for g := range 8 {
@@ -244,6 +251,7 @@ func TestTheLossesOfASlowNodeAddUpToTheJobs(t *testing.T) {
 }
 
 func TestAStarvedRankIsNotTheHardwaresFault(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, options{})
 	r.play(oneJob(7, 1, 10*minute, fleet.StarvedRank))
 	events := r.events()

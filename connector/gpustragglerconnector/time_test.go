@@ -28,6 +28,7 @@ import (
 const year = 365 * 24 * time.Hour
 
 func TestAWrongClockBlindsNobody(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		node int
 		off  time.Duration
@@ -46,12 +47,17 @@ func TestAWrongClockBlindsNobody(t *testing.T) {
 			plan := lighter(oneJob(7, 3, 9*minute))
 			plan.Faults = []fleet.Fault{{Kind: fleet.LockedClock, Node: 1, GPU: 3, Span: from(4 * minute), Severity: 0.8}}
 			r := newRig(t, options{})
-			r.playEdited(plan, func(report fleet.Report, _ string, point pmetric.NumberDataPoint) bool {
+			f := fleet.New(plan)
+			f.Recycle = true // each report's timestamps are written anew
+			for report := range f.Reports() {
 				if report.Node == c.node && report.Arrives >= c.span.From && report.Arrives < c.span.To {
-					point.SetTimestamp(point.Timestamp() + pcommon.Timestamp(c.off))
+					edit(report.Metrics, func(_ string, point pmetric.NumberDataPoint) bool {
+						point.SetTimestamp(point.Timestamp() + pcommon.Timestamp(c.off))
+						return true
+					})
 				}
-				return true
-			})
+				r.send(report.Metrics)
+			}
 			events := r.events()
 			require.Equal(t, []string{fleet.UUID(1, 3) + " clock"}, blamed(events))
 			assert.Equal(t, []string{"24"}, events.Attr("gpu.job.gpu_count"))
@@ -64,6 +70,7 @@ func TestAWrongClockBlindsNobody(t *testing.T) {
 }
 
 func TestABacklogDisturbsNoEpisode(t *testing.T) {
+	t.Parallel()
 	plan := lighter(oneJob(7, 3, 22*minute))
 	plan.Faults = []fleet.Fault{{Kind: fleet.LockedClock, Node: 1, GPU: 3, Span: from(0), Severity: 0.8}}
 	plan.Nodes[0].Queued = fleet.Span{From: 2 * minute, To: 20 * minute}
@@ -120,6 +127,7 @@ func TestEventsOutlastAPipelineThatRefusesThem(t *testing.T) {
 }
 
 func TestNodesReportAtOnce(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, options{})
 	var senders sync.WaitGroup
 	var round time.Duration

@@ -2,6 +2,7 @@ package detect
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -19,7 +20,7 @@ var (
 func working(changes map[Signal]float64) (values []Value) {
 	for signal, number := range map[Signal]float64{
 		Utilization: 1, SMActivity: 0.8, TensorActivity: 0.5, MemoryActivity: 0.4, Power: 600,
-		Clock: 1.9e9, MemoryClock: 2.6e9, PCIeWidth: 16, PCIeMaxWidth: 16, PCIeGeneration: 5,
+		Clock: 1.9e9, MemoryClock: 2.6e9, PCIeWidth: 16, PCIeMaxWidth: 16, PCIeGeneration: 5, MemoryUsed: 70e9,
 	} {
 		if _, changed := changes[signal]; !changed {
 			values = append(values, Value{Signal: signal, Number: number})
@@ -33,13 +34,17 @@ func working(changes map[Signal]float64) (values []Value) {
 
 var waiting = map[Signal]float64{SMActivity: 0.1, TensorActivity: 0, MemoryActivity: 0, Power: 130}
 
-// watch plays one node of four GPUs in one job. It asks for each one's values at each collection.
+// watch plays one node of four GPUs in one job. It asks for each one's values at each collection. None releases it.
 func watch(duration, interval time.Duration, values func(index int, at time.Duration) []Value) (all Findings) {
 	d := New(defaults)
 	for at := time.Duration(0); at < duration; at += interval {
 		c := Collection{Node: "n", Time: start.Add(at)}
 		for i := range 4 {
-			c.GPUs = append(c.GPUs, GPU{UUID: fmt.Sprint(i), Index: i, Holders: []Holder{{JobID: "j", Rank: "worker-1"}}, Values: values(i, at)})
+			g := GPU{UUID: fmt.Sprint(i), Index: i, Holders: []Holder{{JobID: "j", Rank: "worker-1"}}, Values: values(i, at)}
+			if g.Values == nil {
+				g.Holders, g.Released = nil, g.Holders
+			}
+			c.GPUs = append(c.GPUs, g)
 		}
 		found := d.Observe(start, c)
 		all.Stragglers, all.Stalls = append(all.Stragglers, found.Stragglers...), append(all.Stalls, found.Stalls...)
@@ -59,7 +64,7 @@ func TestEvidence(t *testing.T) {
 			func(s float64) map[Signal]float64 { return map[Signal]float64{PCIeGeneration: 3, PCIeBytes: 4e9 * s} },
 			CausePCIe, 3.0 / 13, // a quarter of the time at 16 GB/s, against a sixteenth at 64
 		},
-		"a storm of replays": {func(s float64) map[Signal]float64 { return map[Signal]float64{PCIeReplays: 500 * s} }, CausePCIe, 0},
+		"a storm of replays": {func(s float64) map[Signal]float64 { return map[Signal]float64{PCIeReplays: 6000 * s} }, CausePCIe, 0},
 		"a few replays":      {func(s float64) map[Signal]float64 { return map[Signal]float64{PCIeReplays: s} }, "", 0},
 		"a slot that is narrow by design": {
 			func(float64) map[Signal]float64 { return map[Signal]float64{PCIeWidth: 8, PCIeMaxWidth: 8} }, "", 0,
@@ -90,6 +95,66 @@ func TestEvidence(t *testing.T) {
 	}
 }
 
+// None of these GPUs reports its traffic. GPU 2's link goes bad, and what else changes tells whether that matters.
+func TestABadLinkMustDoHarm(t *testing.T) {
+	type look = map[Signal]float64
+	errors := func(rate float64) func(float64) look {
+		return func(seconds float64) look { return look{NVLinkErrors: rate * seconds} }
+	}
+	fixed := func(l look) func(float64) look { return func(float64) look { return l } }
+	const fault = 6 * time.Minute
+	for name, c := range map[string]struct {
+		link func(seconds float64) look
+		// From slower, if that is set, the job does a fifth less. hot makes GPU 0 the reason.
+		slower   time.Duration
+		hot      bool
+		want     []string
+		slowdown float64
+	}{
+		"errors that slow nothing":         {link: errors(500)},
+		"a link down that slows nothing":   {link: fixed(look{NVLinksUp: 17})},
+		"a narrow link that slows nothing": {link: fixed(look{PCIeWidth: 8})},
+		"errors that slow the job":         {link: errors(500), slower: fault, want: []string{"2 nvlink"}, slowdown: 0.25},
+		"links down that slow the job":     {link: fixed(look{NVLinksUp: 12}), slower: fault, want: []string{"2 nvlink"}, slowdown: 0.25},
+		"replays that slow the job": {
+			link: func(s float64) look { return look{PCIeReplays: 500 * s} }, slower: fault, want: []string{"2 pcie"}, slowdown: 0.25,
+		},
+		"a narrow link that starves it": {link: fixed(look{PCIeWidth: 8, Utilization: 0.8}), want: []string{"2 pcie"}, slowdown: 0.25},
+		"a job that slows much later":   {link: errors(500), slower: fault + 11*time.Minute},
+		"a job that another GPU slows":  {link: errors(500), slower: fault, hot: true, want: []string{"0 thermal"}, slowdown: 0.25},
+		"gross errors":                  {link: errors(6000), want: []string{"2 nvlink"}},
+		"half the links down":           {link: fixed(look{NVLinksUp: 9}), want: []string{"2 nvlink"}},
+		"two lanes":                     {link: fixed(look{PCIeWidth: 2}), want: []string{"2 pcie"}},
+	} {
+		const end = 24 * time.Minute
+		var got []string
+		for _, s := range watch(end, 30*time.Second, func(index int, at time.Duration) []Value {
+			if at == end-30*time.Second {
+				return nil
+			}
+			changes := look{NVLinksUp: 18, NVLinkErrors: 0, PCIeReplays: 0}
+			if index == 2 && at >= fault {
+				maps.Copy(changes, c.link((at-fault).Seconds()+30))
+			}
+			if c.slower > 0 && at >= c.slower {
+				changes[MemoryActivity] = 0.32
+				if c.hot && index == 0 {
+					changes[HotNow], changes[Clock] = 1, 1.52e9
+				}
+			}
+			return working(changes)
+		}).Stragglers {
+			if s.Ending == "" {
+				got = append(got, s.UUID+" "+string(s.Cause))
+			} else {
+				assert.Equal(t, Released, s.Ending, name)
+				assert.InDelta(t, c.slowdown, s.Slowdown, 0.01, name)
+			}
+		}
+		assert.Equal(t, c.want, got, name)
+	}
+}
+
 func TestACauseThatIsFoundStartsANewEpisode(t *testing.T) {
 	found := watch(20*time.Minute, 15*time.Second, func(index int, at time.Duration) []Value {
 		switch {
@@ -108,12 +173,15 @@ func TestACauseThatIsFoundStartsANewEpisode(t *testing.T) {
 
 func TestWhatIsAStall(t *testing.T) {
 	idle := map[Signal]float64{Utilization: 0, SMActivity: 0, TensorActivity: 0, MemoryActivity: 0, Power: 70}
+	exited := maps.Clone(idle)
+	exited[MemoryUsed] = 0.5e9
 	for name, c := range map[string]struct {
 		before, after map[Signal]float64
 		stalls        int
 	}{
 		"ranks that poll":           {nil, waiting, 1},
 		"ranks that block":          {nil, idle, 1},
+		"ranks that have exited":    {nil, exited, 0},
 		"replicas with no requests": {map[Signal]float64{Utilization: 0.6}, idle, 0},
 		"a job that never worked":   {waiting, waiting, 0},
 		"other work, at full power": {nil, map[Signal]float64{TensorActivity: 0, MemoryActivity: 0}, 0},
@@ -157,6 +225,7 @@ func FuzzAnyInput(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, seed uint64) {
+		t.Parallel()
 		r, d := rand.New(rand.NewPCG(seed, 0)), New(defaults)
 		open := map[string]bool{}
 		pair := func(key string, ending Ending) {

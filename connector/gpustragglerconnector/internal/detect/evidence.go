@@ -11,12 +11,8 @@ const (
 	throttledShare = 0.03
 	// With no word on throttling, hotCelsius and hotterBy above the peers is evidence.
 	hotCelsius, hotterBy = 83, 8
-	// errorStorm errors a second on a link are evidence.
-	errorStorm = 100
 	// An idle GPU's clock is below idleClock of a working one's.
 	idleClock = 0.25
-	// A lane of PCIe 4 carries laneRate bytes a second. Collectives get about two thirds of an NVLink's 25 GB/s each way.
-	laneRate, linkRate = 2e9, 16.7e9
 	// In a job whose ranks wait for each other, the waiting counts as utilization.
 	lockstepUtilization = 0.85
 )
@@ -28,6 +24,8 @@ type evidence struct {
 	slowdown float64
 	// words is put off, since most evidence is too weak to be reported.
 	words func() string
+	// byPace is set if the slowdown is the fall in the whole job's pace.
+	byPace bool
 }
 
 // peers is what is normal among a job's GPUs of one model.
@@ -40,7 +38,9 @@ type peers struct {
 	// These are medians, of the GPUs that nothing holds down.
 	clock, temperature, power, utilization, work float64
 	// busiest is the activity that only a tenth exceed, or only one.
-	busiest     float64
+	busiest float64
+	// pace is the work that they get done while they compute.
+	pace        float64
 	activeShare float64
 	occupied    spread
 }
@@ -72,6 +72,9 @@ func peersOf(all []*summary) *peers {
 		activeShare:  at(0.5, all, func(u *summary) float64 { return u.activeShare }),
 		occupied:     spreadOf(across(all, (*summary).occupied)),
 		busiest:      unknown,
+		pace: at(0.5, all, func(u *summary) float64 {
+			return either(u.active[MemoryBandwidth], u.active[MemoryActivity], u.active[TensorActivity])
+		}),
 	}
 	free := slices.DeleteFunc(slices.Clone(all), func(u *summary) bool { return p.overheats(u) || p.isBraked(u) || p.isLimited(u) })
 	p.clock = at(0.5, free, func(u *summary) float64 { return u.workingClock })
@@ -98,9 +101,14 @@ func (p *peers) lockstep() bool { return either(p.utilization, 1) >= lockstepUti
 // hardware lists the physical evidence against a GPU.
 func (p *peers) hardware(u *summary) []evidence {
 	var all []evidence
-	for _, rule := range []func(*summary) evidence{p.heldDown, p.slowMemory, p.narrowPCIe, p.fewerNVLinks, p.linkErrors} {
+	for _, rule := range []func(*summary) evidence{p.heldDown, p.slowMemory} {
 		if e := rule(u); e.cause != "" {
 			all = append(all, e)
+		}
+	}
+	for _, rule := range []func(*summary) badLink{p.narrowPCIe, p.fewerNVLinks, p.linkErrors} {
+		if link := rule(u); link.cause != "" {
+			all = append(all, p.effectOf(link, u)...)
 		}
 	}
 	return all
@@ -119,7 +127,7 @@ func (p *peers) heldDown(u *summary) evidence {
 	}
 	slowdown := either(p.clock/clock, u.load()/p.busiest) - 1
 	with := func(cause Cause, why func() string) evidence {
-		return evidence{cause, max(slowdown, 0), func() string {
+		return evidence{cause: cause, slowdown: max(slowdown, 0), words: func() string {
 			words := why()
 			if known(clock) {
 				words += fmt.Sprintf(", and its clock is %.0f MHz against their %.0f", clock/1e6, p.clock/1e6)
@@ -188,68 +196,9 @@ func (p *peers) isLocked(u *summary) bool {
 func (p *peers) slowMemory(u *summary) evidence {
 	// A memory clock that is lowered for heat or power is that evidence's affair.
 	if u.memoryClock > 0 && u.memoryClock < 0.98*p.memoryClock && !p.overheats(u) && !p.isBraked(u) && known(u.work()) {
-		return evidence{CauseClock, (p.memoryClock/u.memoryClock - 1) * min(2*u.work(), 1), func() string {
+		return evidence{cause: CauseClock, slowdown: (p.memoryClock/u.memoryClock - 1) * min(2*u.work(), 1), words: func() string {
 			return fmt.Sprintf("its memory clock is %.0f MHz against its peers' %.0f", u.memoryClock/1e6, p.memoryClock/1e6)
 		}}
-	}
-	return evidence{}
-}
-
-// transfers is the slowdown from moving some traffic over less bandwidth than the peers have.
-func transfers(traffic, bandwidth, theirs float64) float64 {
-	lost := min(traffic/bandwidth-traffic/theirs, 0.9)
-	return lost / (1 - lost)
-}
-
-func carrying(traffic float64) string {
-	if !known(traffic) {
-		return ""
-	}
-	return fmt.Sprintf(", and it moves %.1f GB/s", traffic/1e9)
-}
-
-func (p *peers) narrowPCIe(u *summary) evidence {
-	narrow := u.width < p.width && u.width < either(u.mean[PCIeMaxWidth], p.width)
-	if !narrow && either(p.generation-u.generation, 0) <= 0 {
-		return evidence{}
-	}
-	bandwidth := func(width, generation float64) float64 {
-		return either(width, 16) * laneRate * float64(int(1)<<min(int(either(generation, 4)), 8)) / 16
-	}
-	traffic := u.mean[PCIeBytes]
-	return evidence{CausePCIe, transfers(traffic, bandwidth(u.width, u.generation), bandwidth(p.width, p.generation)), func() string {
-		if narrow {
-			return fmt.Sprintf("its PCIe link is x%.0f against its peers' x%.0f%s", u.width, p.width, carrying(traffic))
-		}
-		return fmt.Sprintf("its PCIe link is at generation %.0f against its peers' %.0f%s", u.generation, p.generation, carrying(traffic))
-	}}
-}
-
-func (p *peers) fewerNVLinks(u *summary) evidence {
-	if either(p.links-u.links, 0) <= 0 {
-		return evidence{}
-	}
-	traffic := u.mean[NVLinkBytes] / 2
-	slowdown := transfers(traffic, u.links*linkRate, p.links*linkRate)
-	if u.links == 0 { // its traffic has gone some other way, and is not counted here
-		slowdown, traffic = unknown, unknown
-	}
-	return evidence{CauseNVLink, slowdown, func() string {
-		return fmt.Sprintf("it has %.0f NVLinks up against its peers' %.0f%s", u.links, p.links, carrying(traffic))
-	}}
-}
-
-func (p *peers) linkErrors(u *summary) evidence {
-	storm := func(cause Cause, what string, rate, theirs float64) evidence {
-		return evidence{cause, unknown, func() string {
-			return fmt.Sprintf("it has %.0f %s a second against its peers' %.0f", rate, what, theirs)
-		}}
-	}
-	switch {
-	case u.mean[NVLinkErrors] > max(errorStorm, 10*p.nvlinkErrors):
-		return storm(CauseNVLink, "NVLink errors", u.mean[NVLinkErrors], p.nvlinkErrors)
-	case u.mean[PCIeReplays] > max(errorStorm, 10*p.replays):
-		return storm(CausePCIe, "PCIe replays", u.mean[PCIeReplays], p.replays)
 	}
 	return evidence{}
 }
@@ -273,13 +222,13 @@ func (p *peers) unexplained(u *summary) evidence {
 		margin = 0.05
 	}
 	if occupied := u.occupied(); occupied < p.occupied.median && p.occupied.outlying(occupied, margin) && u.work() > 0.6*p.work {
-		return evidence{CauseNone, p.occupied.median/occupied - 1, func() string {
+		return evidence{cause: CauseNone, slowdown: p.occupied.median/occupied - 1, words: func() string {
 			return fmt.Sprintf("it has work %.0f%% of the time against its peers' %.0f%%, as when its host feeds it too slowly",
 				100*occupied, 100*p.occupied.median)
 		}}
 	}
 	if p.busiest > 0 && u.load() > p.busiest {
-		return evidence{CauseNone, u.load()/p.busiest - 1, func() string {
+		return evidence{cause: CauseNone, slowdown: u.load()/p.busiest - 1, words: func() string {
 			return fmt.Sprintf("it computes %.0f%% of the time and its peers at most %.0f%%, as when it has more work",
 				100*u.load(), 100*p.busiest)
 		}}

@@ -18,6 +18,7 @@ const (
 	TensorActivity
 	MemoryActivity
 	MemoryBandwidth
+	MemoryUsed
 	Power
 	PowerLimit
 	Temperature

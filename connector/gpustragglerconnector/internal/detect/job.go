@@ -47,6 +47,7 @@ type member struct {
 	// usual is how it looks at work, and worked for how long it has.
 	usual  activity
 	worked time.Duration
+	sound  baseline
 	// scored is where its last score was given, if it has one.
 	scored  *Place
 	episode episode

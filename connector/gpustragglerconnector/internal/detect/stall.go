@@ -10,11 +10,11 @@ import (
 // stillTraffic, in bytes a second, is more than drivers and heartbeats send, and less than any job or checkpoint does.
 const stillTraffic = 50e6
 
-// activity is the signals that fall when a GPU stops working, and utilization, which may not.
-type activity struct{ tensor, memory, power, utilization float64 }
+// activity is the signals that fall when a GPU stops working, and utilization and allocated memory, which may not.
+type activity struct{ tensor, memory, power, utilization, allocated float64 }
 
 func (s *sample) activity() activity {
-	return activity{s.get(TensorActivity), either(s.get(MemoryBandwidth), s.get(MemoryActivity)), s.get(Power), s.get(Utilization)}
+	return activity{s.get(TensorActivity), either(s.get(MemoryBandwidth), s.get(MemoryActivity)), s.get(Power), s.get(Utilization), s.get(MemoryUsed)}
 }
 
 // collapsedFrom reports whether all that is measured has fallen far below the usual, which was real work.
@@ -54,7 +54,10 @@ func (m *member) follow(s *sample, lasted, window time.Duration) {
 		return either(usual+weight*(now-usual), usual, now)
 	}
 	u := m.usual
-	m.usual = activity{blend(u.tensor, now.tensor), blend(u.memory, now.memory), blend(u.power, now.power), blend(u.utilization, now.utilization)}
+	m.usual = activity{
+		blend(u.tensor, now.tensor), blend(u.memory, now.memory), blend(u.power, now.power),
+		blend(u.utilization, now.utilization), blend(u.allocated, now.allocated),
+	}
 }
 
 // watchForStall starts a stall when nearly all the GPUs have done nothing for StallAfter,
@@ -89,6 +92,10 @@ func (d *Detector) watchForStall(j *job, reporting []*member) {
 	now := medianActivity(still, func(m *member) activity { return m.back(0).activity() })
 	// Replicas that have run out of requests are idle, and so is a job whose last step is one process's.
 	if now.utilization < 0.5 && (usual.utilization < lockstepUtilization || odd > 0) {
+		return
+	}
+	// Ranks that wait keep their memory. These have exited, and left the job holding its GPUs.
+	if either(now.utilization, 0) < 0.5 && now.allocated < 0.1*usual.allocated {
 		return
 	}
 	began := middle(onsets)
@@ -134,6 +141,7 @@ func medianActivity(members []*member, of func(*member) activity) activity {
 	return activity{
 		median(func(a activity) float64 { return a.tensor }), median(func(a activity) float64 { return a.memory }),
 		median(func(a activity) float64 { return a.power }), median(func(a activity) float64 { return a.utilization }),
+		median(func(a activity) float64 { return a.allocated }),
 	}
 }
 

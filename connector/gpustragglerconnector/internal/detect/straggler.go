@@ -10,8 +10,8 @@ const (
 	endScore = 0.6
 	// maxSlowdown keeps a comparison with peers that do next to nothing finite.
 	maxSlowdown = 9
-	// A score must last for this many judgements to start or end one. With no cause it must last longer, and be twice as large.
-	confirmations, confirmationsWithNoCause = 2, 5
+	// A score must last for this many judgements to start or end one. With no cause, or by the job's pace, it must last longer.
+	confirmations, confirmationsIfIndirect = 2, 5
 )
 
 // episode is a GPU's straggling, from the first judgement that finds it.
@@ -59,6 +59,7 @@ func (d *Detector) compare(j *job, reporting []*member) map[*member]float64 {
 			}
 		}
 	}
+	keepBaselines(j, verdicts, d.config.Window)
 	estimateLosses(j, verdicts)
 	scores := make(map[*member]float64, len(verdicts))
 	for i := range verdicts {
@@ -150,7 +151,7 @@ func (d *Detector) update(j *job, v *verdict) {
 		return
 	}
 	e.Cause = v.cause
-	if e.streak++; e.streak < confirmations || v.cause == CauseNone && e.streak < confirmationsWithNoCause {
+	if e.streak++; e.streak < confirmations || (v.cause == CauseNone || v.byPace) && e.streak < confirmationsIfIndirect {
 		return
 	}
 	e.Job, e.Place, e.Model, e.JobGPUs, e.Time = j.id, m.place(), m.model, j.size, j.now
