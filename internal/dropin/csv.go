@@ -61,7 +61,7 @@ func readFile(path string) ([]byte, error) {
 
 var (
 	lineBreak = regexp.MustCompile(`\r\n|\r|\n`)
-	rowStart  = regexp.MustCompile(`(?i)^\W*dcgm_\w+_\w+"?\s*[,;\t]`)
+	rowStart  = regexp.MustCompile(`(?i)^\W*(dcgm_\w+_\w+"?\s*[,;\t]|\w+"?\s*[,;\t]\W*(gauge|counter|label)\b)`)
 )
 
 // parse does not use encoding/csv, since help is often typed with bare commas and stray quotes.

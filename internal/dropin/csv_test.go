@@ -50,7 +50,7 @@ func savedForms() map[string]string {
 		"help on two lines":  with("Hot, or not.", "\"Hot,\nor not.\""),
 		"all quoted":         with("# Heat", `"# Heat, mostly"`, "DCGM_FI_DEV_GPU_TEMP, gauge, Hot, or not.", `"DCGM_FI_DEV_GPU_TEMP","gauge","Hot, or not."`),
 		"empty cells":        with("\n", ",,\n"),
-		"header":             "DCGM FIELD, Prometheus metric type, help message\n" + clean,
+		"header":             "DCGM name, Metric type, Help\n" + clean,
 		"comment after type": with("label", "label # on every series, always"),
 		"duplicates":         clean + strings.ToLower(clean),
 		"summary":            with("gauge", "summary"),
@@ -144,4 +144,16 @@ func FuzzParse(f *testing.F) {
 			seen[r.name] = true
 		}
 	})
+}
+
+func TestAQuoteThatIsNeverClosedHidesNoRow(t *testing.T) {
+	const open = "DCGM_FI_DEV_GPU_TEMP, gauge, \"Heat\n"
+	assert.Len(t, mustParse(t, open+`252, gauge, 19" rack`, Release48), 2)
+	_, err := parse(strings.NewReader(open+`FB_USED, Gauge, 19" rack`), Release48)
+	require.ErrorContains(t, err, "line 2: there is no field")
+}
+
+func TestFieldsThatDCGMWillNotSampleOftenAreAskedForSlowly(t *testing.T) {
+	list := mustParse(t, "DCGM_FI_DEV_INFOROM_CONFIG_CHECK, gauge\nDCGM_FI_DEV_INFOROM_CONFIG_VALID, gauge", Release48)
+	assert.Equal(t, gpu.Request{SlowFields: []gpu.Field{83, 84}}, list.Request())
 }

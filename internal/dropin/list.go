@@ -15,9 +15,14 @@ import (
 var ErrLaterRelease = errors.New(`set dcgm_exporter::release to "4.9"`)
 
 const (
-	fieldDriver      gpu.Field = 1
-	fieldClockEvents gpu.Field = 112
-	fieldXID         gpu.Field = 230
+	fieldDriver          gpu.Field = 1
+	fieldName            gpu.Field = 50
+	fieldUUID            gpu.Field = 54
+	fieldCUDAName        gpu.Field = 68
+	fieldInfoROMChecksum gpu.Field = 83
+	fieldInfoROMValid    gpu.Field = 84
+	fieldClockEvents     gpu.Field = 112
+	fieldXID             gpu.Field = 230
 )
 
 // The metrics that are not a field of DCGM's.
@@ -124,7 +129,8 @@ func (l List) Request() (request gpu.Request) {
 		case r.name == p2pStatus:
 			request.Peers = true
 		case r.field.ID == 0, r.field.ID == fieldXID:
-		case r.field.Type == field.String:
+		// DCGM samples these two every 30 s at most, so at a shorter interval they would count as stale.
+		case r.field.Type == field.String, r.field.ID == fieldInfoROMChecksum, r.field.ID == fieldInfoROMValid:
 			request.SlowFields = append(request.SlowFields, r.field.ID)
 		default:
 			request.Fields = append(request.Fields, r.field.ID)

@@ -23,6 +23,8 @@ type Options struct {
 	// WholeGPUs reports a GPU that has MIG instances as if it had none.
 	WholeGPUs              bool
 	XIDWindow, ClockWindow time.Duration
+	// OnlyNewXIDs leaves out the XIDs from before the start that an engine started at the same time would not have.
+	OnlyNewXIDs bool
 	// Describe adds gpu.info, from which gpu_job learns the minor numbers and MIG UUIDs that schedulers go by.
 	Describe bool
 	// Explain gives the err_msg of an XID.
@@ -42,8 +44,9 @@ type Writer struct {
 
 // board is what is remembered of a GPU.
 type board struct {
-	device    gpu.Device
-	instances []gpu.Instance
+	device          gpu.Device
+	instances       []gpu.Instance
+	instanceSamples map[int]gpu.Samples
 	// values are the latest of the label rows.
 	values map[gpu.Field]gpu.Sample
 	clocks clockEvents
@@ -61,20 +64,26 @@ type part struct {
 func NewWriter(options Options, now time.Time) *Writer {
 	return &Writer{
 		options: options, page: newPage(pcommon.NewTimestampFromTime(now)), boards: map[string]*board{},
-		xids: xidLog{window: options.XIDWindow, started: now, records: map[xidKey]*xidRecord{}},
+		xids: xidLog{window: options.XIDWindow, started: now.Round(0), records: map[xidKey]*xidRecord{}},
 	}
 }
 
 // Write adds the list's series to metrics, under a resource of their own that is empty.
 func (w *Writer) Write(now time.Time, list List, snapshot gpu.Snapshot, metrics pmetric.Metrics) {
-	w.page.begin(pcommon.NewTimestampFromTime(now))
-	xids := w.xids.list(now)
-	w.updateBoards(list, snapshot.GPUs, xids)
-	for i := range snapshot.GPUs {
-		w.writeGPU(now, list, &snapshot.GPUs[i], xids)
+	at := pcommon.NewTimestampFromTime(now)
+	setBack := at < w.page.now
+	w.page.begin(at)
+	// The Prometheus exporter ignores a point that is older than the one it has, and would serve
+	// that one for minutes. So when the clock has been set back, one collection ends all the series.
+	if !setBack {
+		xids := w.xids.list(now)
+		w.updateBoards(list, snapshot.GPUs, xids)
+		for i := range snapshot.GPUs {
+			w.writeGPU(now, list, &snapshot.GPUs[i], xids)
+		}
+		w.writeXIDs(list, xids)
+		w.writeParts(list, snapshot)
 	}
-	w.writeXIDs(list, xids)
-	w.writeParts(list, snapshot)
 	if written := w.page.finish(); written.Len() > 0 {
 		sm := metrics.ResourceMetrics().AppendEmpty().ScopeMetrics().AppendEmpty()
 		sm.Scope().SetName(ScopeName)
@@ -97,7 +106,7 @@ func (w *Writer) updateBoards(list List, readings []gpu.Reading, xids []xidRecor
 	for _, reading := range readings {
 		b := boardOf(reading.Device)
 		if b.device = reading.Device; reading.Condition == gpu.Answering {
-			b.instances = reading.Instances
+			b.instances, b.instanceSamples = reading.Instances, reading.InstanceSamples
 		}
 		for _, r := range list {
 			if sample, ok := reading.Samples[r.field.ID]; ok && r.kind == label {
@@ -124,15 +133,28 @@ func (w *Writer) name(b *board, list List) {
 	if w.options.OldNamespace {
 		keyUUID = KeyOldUUID
 	}
-	common := slices.Concat(deviceLabels(b.device), labels{keyUUID, b.device.UUID, "modelName", model}, w.rowLabels(list, b.values))
-	b.whole, b.parts = newSubject(common), nil
+	common := slices.Concat(deviceLabels(b.device), labels{keyUUID, b.device.UUID, "modelName", model})
+	b.whole, b.parts = newSubject(common, w.rowLabels(list, b.values)), nil
 	for _, instance := range b.instances {
 		// Compute instances of one GPU instance share its ID.
 		if !w.options.WholeGPUs && !slices.ContainsFunc(b.parts, func(p part) bool { return p.instance == instance.ID }) {
-			b.parts = append(b.parts, part{newSubject(common, instanceLabels(instance)), instance.ID})
+			b.parts = append(b.parts, part{newSubject(common, w.rowLabels(list, b.valuesOf(instance)), instanceLabels(instance)), instance.ID})
 		}
 	}
 }
+
+// valuesOf gives what DCGM has for an instance: its own names and memory, and else the board's values.
+func (b *board) valuesOf(instance gpu.Instance) gpu.Samples {
+	values := maps.Clone(b.values)
+	maps.DeleteFunc(values, func(id gpu.Field, _ gpu.Sample) bool { return isOwn(id) })
+	maps.Copy(values, b.instanceSamples[instance.ID])
+	values[fieldName], values[fieldUUID] = gpu.Sample{Text: instance.Profile}, gpu.Sample{Text: instance.UUID}
+	values[fieldCUDAName] = gpu.Sample{Text: fmt.Sprintf("MIG-%s/%d", b.device.UUID, instance.ID)}
+	return values
+}
+
+// isOwn is false where DCGM repeats the board's number for an instance. It does not repeat PCIe and NVLink traffic.
+func isOwn(id gpu.Field) bool { return id.IsPerInstance() || id.IsProfiling() }
 
 // each lists the MIG instances or, if there are none, the whole GPU.
 func (b *board) each() []part {
@@ -214,8 +236,7 @@ func (w *Writer) writeField(r *row, b *board, reading *gpu.Reading) {
 	}
 	for _, p := range parts {
 		samples := reading.Samples
-		// DCGM repeats the board's other values for an instance, but not its PCIe and NVLink traffic.
-		if id := r.field.ID; p.instance != gpu.WholeGPU && (id.IsPerInstance() || id.IsProfiling()) {
+		if p.instance != gpu.WholeGPU && isOwn(r.field.ID) {
 			samples = reading.InstanceSamples[p.instance]
 		}
 		if sample, ok := samples[r.field.ID]; ok {

@@ -240,3 +240,37 @@ func TestLinksSwitchesAndCPUs(t *testing.T) {
 		assert.Equal(t, want, points[i].Attrs)
 	}
 }
+
+func TestAMIGInstanceHasItsOwnValuesAsLabels(t *testing.T) {
+	keys := []string{"DCGM_FI_DEV_NAME", "DCGM_FI_DEV_UUID", "DCGM_FI_DEV_CUDA_VISIBLE_DEVICES_STR", "DCGM_FI_DEV_FB_USED", "DCGM_FI_DEV_SERIAL"}
+	b, reading := newBench(t, "DCGM_FI_DEV_GPU_TEMP, gauge\nDCGM_FI_DEV_POWER_USAGE, gauge\n"+strings.Join(keys, ", label\n")+", label", Options{}), split()
+	maps.Copy(reading.Samples, gpu.Samples{50: {Text: "H100"}, 53: {Text: "165"}, 54: {Text: "GPU-0"}, 68: {Text: "MIG-GPU-0"}})
+	assert.Equal(t, []string{"1g.10gb MIG-a MIG-GPU-0/7 700 165=40", "3g.40gb MIG-b MIG-GPU-0/2 165=40", "H100 GPU-0 MIG-GPU-0 1500 165=300"},
+		told(b.collect(node(reading)), keys...))
+}
+
+func TestTheSeriesRecoverFromAClockThatIsSetBack(t *testing.T) {
+	b := newBench(t, "DCGM_FI_DEV_GPU_TEMP, gauge\nDCGM_FI_DEV_XID_ERRORS, gauge\nDCGM_EXP_XID_ERRORS_TOTAL, counter", Options{OnlyNewXIDs: true})
+	snapshot := node(plain(map[gpu.Field]float64{150: 40}))
+	b.xid(1, gpu.WholeGPU, 13, 1)
+	b.xid(1, gpu.WholeGPU, 31, 1)
+	require.Len(t, b.collect(snapshot), 4)
+
+	b.now = b.now.Add(-time.Hour)
+	points := b.collect(snapshot)
+	assert.Len(t, points, 4)
+	assert.Empty(t, points.Live(), "the Prometheus exporter would keep the points with later times")
+	b.xid(1, gpu.WholeGPU, 48, 1)
+	b.xid(1, gpu.WholeGPU, 13, 1)
+	points = b.collect(snapshot)
+	assert.Equal(t, []float64{40}, points.Where("DCGM_FI_DEV_GPU_TEMP").Values())
+	assert.Equal(t, []float64{13}, points.Where("DCGM_FI_DEV_XID_ERRORS").Values())
+	assert.ElementsMatch(t, []string{"13=2", "31=1", "48=1"}, told(points.Where(xidTotal), "xid"))
+}
+
+func TestAnXIDThatComesLateIsNotTheLast(t *testing.T) {
+	b := newBench(t, "DCGM_FI_DEV_XID_ERRORS, gauge", Options{})
+	b.xid(1, gpu.WholeGPU, 79, 1)
+	b.Fault(gpu.Fault{Kind: gpu.KindXID, Code: 13, Time: b.now.Add(-time.Second), Device: device(1)}, 1, b.now)
+	assert.Equal(t, []float64{79}, b.collect(node(plain(nil))).Values())
+}

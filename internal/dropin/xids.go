@@ -1,7 +1,6 @@
 package dropin
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"sync"
@@ -11,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/xid"
 )
 
 // MaxXIDKinds bounds the combinations of GPU, MIG instance and code that are kept.
@@ -24,8 +24,8 @@ type xidKey struct {
 type xidRecord struct {
 	xidKey
 	device gpu.Device
-	// last is the latest occurrence, and arrival orders those with one time.
-	last    time.Time
+	last   time.Time
+	// arrival is the highest for the latest XID of a GPU or an instance.
 	arrival int
 	recent  window
 	total   int
@@ -42,14 +42,16 @@ type xidLog struct {
 
 // Fault takes count occurrences of a fault. It reports false if it had to forget the oldest kind of XID to make room.
 func (w *Writer) Fault(f gpu.Fault, count int, now time.Time) (keptAll bool) {
-	if f.Kind != gpu.KindXID || f.Device.UUID == "" {
+	l := &w.xids
+	// If now is before the start too, the clock has been set back.
+	old := f.Time.Before(l.started) && !now.Before(l.started)
+	if f.Kind != gpu.KindXID || f.Device.UUID == "" || old && w.options.OnlyNewXIDs && !xid.ReadByDCGM(f.Code) {
 		return true
 	}
 	key := xidKey{f.Device.UUID, gpu.WholeGPU, f.Code}
 	if f.GPUInstance != nil && !w.options.WholeGPUs {
 		key.instance = *f.GPUInstance
 	}
-	l := &w.xids
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	x := l.records[key]
@@ -57,18 +59,28 @@ func (w *Writer) Fault(f gpu.Fault, count int, now time.Time) (keptAll bool) {
 		delete(l.records, l.oldest())
 	}
 	if x == nil {
-		x = &xidRecord{xidKey: key, device: f.Device}
+		x = &xidRecord{xidKey: key, device: f.Device, last: f.Time}
 		l.records[key] = x
 	}
-	if l.arrivals++; !f.Time.Before(x.last) {
+	if l.arrivals++; !l.hasLater(key, f.Time, now) {
 		x.last, x.arrival = f.Time, l.arrivals
 	}
-	if !f.Time.Before(l.started) {
+	if !old {
 		x.total += count
 	}
 	x.recent.add(occurrence{f.Time, count}, l.window)
 	x.recent.expire(now, l.window)
 	return keptAll
+}
+
+// hasLater does not count what is ahead of now, which is from before the clock was set back.
+func (l *xidLog) hasLater(key xidKey, at, now time.Time) bool {
+	for _, x := range l.records {
+		if x.uuid == key.uuid && x.instance == key.instance && x.last.After(at) && !x.last.After(now) {
+			return true
+		}
+	}
+	return false
 }
 
 func (l *xidLog) oldest() xidKey {
@@ -91,7 +103,7 @@ func (l *xidLog) list(now time.Time) (records []xidRecord) {
 		record.recent = slices.Clone(x.recent)
 		records = append(records, record)
 	}
-	slices.SortFunc(records, func(a, b xidRecord) int { return cmp.Or(b.last.Compare(a.last), b.arrival-a.arrival) })
+	slices.SortFunc(records, func(a, b xidRecord) int { return b.arrival - a.arrival })
 	return records
 }
 

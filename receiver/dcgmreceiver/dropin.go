@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -21,8 +22,8 @@ type dropIn struct {
 	writer *dropin.Writer
 	logger *zap.Logger
 	status *lifecycle.Status
-	// textLog is set if the kernel log is a text file, none of whose faults is verified.
-	textLog bool
+	// textLog reports whether the kernel log is a text file, none of whose faults is verified.
+	textLog func() bool
 
 	// mu is not taken by fault, which must not wait for the file.
 	mu   sync.Mutex
@@ -41,21 +42,20 @@ func newDropIn(r *dcgmReceiver) (*dropIn, error) {
 	var err error
 	if c.FieldsFile == "" {
 		d.list, err = d.file.Release.Default()
-	} else {
+	} else if d.file.Path, err = filepath.Abs(c.FieldsFile); err == nil { // an embedded engine moves to $DCGM_HOME_DIR
 		d.list, _, err = d.file.Read()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("fields_file: %w", err)
 	}
-	if info, err := os.Stat(r.config.KernelLog.Path); err == nil {
-		d.textLog = info.Mode().IsRegular()
-	}
+	d.textLog = isTextLog(r.config.KernelLog.Path)
 
 	options := dropin.Options{
 		HostLabel: cmp.Or(e.HostLabel, "Hostname"), Host: r.nodeName,
 		OldNamespace: e.OldNamespace, DashedModel: e.ReplaceBlanksInModelName, WholeGPUs: !e.MIGInstances,
 		XIDWindow: e.XIDCountWindow, ClockWindow: e.ClockEventsCountWindow,
-		Describe: !c.otel(), Version: r.settings.BuildInfo.Version,
+		OnlyNewXIDs: r.config.Endpoint == "",
+		Describe:    !c.otel(), Version: r.settings.BuildInfo.Version,
 		Explain: func(code int) string { return r.catalogue.Judge(gpu.Fault{Kind: gpu.KindXID, Code: code}).Explanation },
 	}
 	switch {
@@ -66,6 +66,17 @@ func newDropIn(r *dcgmReceiver) (*dropIn, error) {
 	}
 	d.writer = dropin.NewWriter(options, time.Now())
 	return d, nil
+}
+
+// isTextLog looks again until the file is there, as it may not be at the start.
+func isTextLog(path string) func() bool {
+	info, err := os.Stat(path)
+	return func() bool {
+		if err != nil {
+			info, err = os.Stat(path)
+		}
+		return err == nil && info.Mode().IsRegular()
+	}
 }
 
 // request is called before each collection, and takes up any edit of the file.
@@ -87,7 +98,7 @@ func (d *dropIn) request() gpu.Request {
 // fault is called from any goroutine, with the monitor's lock held, for count occurrences of a fault.
 func (d *dropIn) fault(f gpu.Fault, count int) {
 	// Sites drain nodes on these series, which have no label to say that a tenant may have written the line.
-	if d.writer == nil || !f.Verified && !d.textLog {
+	if d.writer == nil || !f.Verified && !d.textLog() {
 		return
 	}
 	if !d.writer.Fault(f, count, time.Now()) {

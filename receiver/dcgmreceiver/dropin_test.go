@@ -49,9 +49,11 @@ func TestNamingAndHostLabel(t *testing.T) {
 
 func TestAnEditOfTheFieldsFileTakesEffectUnlessItIsBad(t *testing.T) {
 	simulate(t, "", func(r *rig) {
-		r.config.Naming, r.config.FieldsFile = []string{"dcgm_exporter"}, filepath.Join(r.config.RootPath, "counters.csv")
+		r.config.Naming, r.config.FieldsFile = []string{"dcgm_exporter"}, "counters.csv"
 		r.write("counters.csv", "DCGM_FI_DEV_GPU_TEMP, gauge")
+		r.t.Chdir(r.config.RootPath)
 		r.start()
+		r.t.Chdir("/") // as an embedded engine may
 		assert.Len(t, r.latest().Where("DCGM_FI_DEV_GPU_TEMP").Live(), 8)
 
 		r.write("counters.csv", "DCGM_FI_DEV_FB_FREE, gauge")
@@ -63,7 +65,7 @@ func TestAnEditOfTheFieldsFileTakesEffectUnlessItIsBad(t *testing.T) {
 		r.write("counters.csv", "DCGM_FI_DEV_GPU_TEMP, gauge\nDCGM_FI_DEV_FB_FRE, gauge")
 		r.until(45 * time.Second)
 		assert.Equal(t, 1, r.log.FilterMessageSnippet("line 2: there is no field").Len())
-		require.NoError(t, os.Remove(r.config.FieldsFile))
+		require.NoError(t, os.Remove(filepath.Join(r.config.RootPath, "counters.csv")))
 		r.until(60 * time.Second)
 		assert.Len(t, r.latest().Where("DCGM_FI_DEV_FB_FREE").Live(), 8)
 		assert.Empty(t, r.latest().Where("DCGM_FI_DEV_GPU_TEMP"))
@@ -84,14 +86,30 @@ func TestAnXIDThatATenantMayHaveWrittenIsInNoDropInSeries(t *testing.T) {
 			r.write("counters.csv", "DCGM_EXP_XID_ERRORS_TOTAL, counter")
 			r.config.Naming, r.config.FieldsFile = []string{"dcgm_exporter"}, filepath.Join(r.config.RootPath, "counters.csv")
 			if textLog {
-				r.config.KernelLog.Path = r.config.FieldsFile
+				r.config.KernelLog.Path = filepath.Join(r.config.RootPath, "kern.log")
 			}
 			r.start()
+			r.write("kern.log", "") // it need not be there at the start
 			r.until(30 * time.Second)
 			require.Len(t, r.sent("gpu.xid", "gpu.event.verified", "false"), 1)
 			totals := r.latest().Where("DCGM_EXP_XID_ERRORS_TOTAL")
 			assert.Equal(t, want, totals.Attr("gpu"))
 			assert.Equal(t, []float64{3}, totals.Where("", "xid", "31").Values(), "both sources have them, and they count once")
+		})
+	}
+}
+
+// Sites restart dcgm-exporter to clear an alert on the last XID.
+func TestARestartClearsTheLastXIDUnlessTheEngineWouldKeepIt(t *testing.T) {
+	const scenario = "faults: [{at: 1s, kind: xid, gpu: 1, code: 31}, {at: 2s, kind: xid, gpu: 2, code: 79}, {at: 25s, kind: xid, gpu: 3, code: 13}]"
+	for endpoint, want := range map[string][]float64{"": {13, 79}, "localhost:5555": {13, 79, 31}} {
+		simulate(t, scenario, func(r *rig) {
+			r.config.Naming, r.config.Endpoint = []string{"dcgm_exporter"}, endpoint
+			r.until(20 * time.Second)
+			r.start()
+			r.until(40 * time.Second)
+			assert.ElementsMatch(t, want, r.latest().Where("DCGM_FI_DEV_XID_ERRORS").Values(), endpoint)
+			assert.Len(t, r.sent("gpu.xid"), 3, "the events are all there")
 		})
 	}
 }
