@@ -115,7 +115,10 @@ func (m *migration) print(out io.Writer) error {
 	}
 	c.Service.Pipelines.Metrics, c.Service.Pipelines.Logs = pipeline("prometheus/dcgm_exporter"), pipeline("debug")
 
-	header := []string{"# Stands in for dcgm-exporter. Run it with: otelcol-gpu --config FILE"}
+	header := []string{
+		"# Stands in for dcgm-exporter. Run it with: otelcol-gpu --config FILE",
+		"# /health is not served. Point liveness and readiness probes at /metrics.",
+	}
 	if e := m.receiver.Exporter; e.HostLabel == "" && e.Release != string(dropin.Release49) {
 		header = append(header, "# From release 4.8.3 the host label is hostname. For that, set the receiver's dcgm_exporter::host_label.")
 	}

@@ -19,6 +19,7 @@ func migrated(t *testing.T, environment []string, args ...string) (*confmap.Conf
 	require.NoError(t, err)
 	var out strings.Builder
 	require.NoError(t, m.print(&out))
+	require.Contains(t, out.String(), "# /health is not served")
 	var config map[string]any
 	require.NoError(t, yaml.Unmarshal([]byte(out.String()), &config), out.String())
 	return confmap.NewFromStringMap(config), strings.Join(m.notes, "\n")
