@@ -2,6 +2,7 @@ package gpujobprocessor
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -52,7 +53,14 @@ func (j *jobInfo) appendTo(metrics pmetric.Metrics, o *owners, at pcommon.Timest
 			return point
 		}
 		byJob := map[string]pmetric.NumberDataPoint{}
-		for _, holder := range o.at(device, gpu.WholeGPU, at.AsTime()).Holders {
+		owner := o.at(device, gpu.WholeGPU, at.AsTime())
+		if owner.Unknown && !slices.Contains(o.config.PointAttributes, gpu.KeyJobID) {
+			// With no job_id on the GPU's own series, nothing else tells this from a GPU that nobody holds.
+			point := add(infos)
+			point.SetIntValue(1)
+			point.Attributes().PutStr(gpu.KeyJobID, gpu.JobUnknown)
+		}
+		for _, holder := range owner.Holders {
 			point := add(infos)
 			point.SetIntValue(1)
 			putHolder(point.Attributes(), holder)
