@@ -49,6 +49,8 @@ type report struct {
 	// first and last bound the receipts that count.
 	first, last                          time.Time
 	found, counted, duplicates, prorated int
+	// unverified is in GPU-seconds.
+	unverified float64
 }
 
 // coverage is what it takes to tell whether a node's receipts are all there.
@@ -58,6 +60,7 @@ type coverage struct {
 	closed      time.Duration
 	capacity    float64
 	receipts    []timedAmount
+	clockSet    bool
 }
 
 type timedAmount struct {
@@ -102,6 +105,9 @@ func (r *report) add(id string, in *receipt.Receipt) {
 	if in.Job.ID == "" {
 		r.addUnheld(in, part)
 		return
+	}
+	if !in.Job.Verified {
+		r.unverified += in.Figures[receipt.GPUSeconds] * part
 	}
 	key := rowKey{kind: r.by, currency: in.Currency}
 	switch user, tenant := in.Job.Details[ownership.KeyUser], in.Job.Details[ownership.KeyTenant]; r.by {
@@ -183,6 +189,7 @@ func (r *report) cover(in *receipt.Receipt) {
 	}
 	c := r.nodes[name]
 	c.receipts = append(c.receipts, timedAmount{in.To, in.Figures[receipt.GPUSeconds]})
+	c.clockSet = c.clockSet || in.Reason == receipt.ClockChange
 	if capacity, ok := in.Figures[receipt.Capacity]; ok {
 		c.first, c.last = earliest(in.From, c.first), latest(in.To, c.last)
 		c.closed += in.To.Sub(in.From)
@@ -195,7 +202,7 @@ func (r *report) notes() (notes []string) {
 	if r.counted == 0 {
 		return []string{fmt.Sprintf("None of the %d receipts is in this period.", r.found)}
 	}
-	var open, late, short []string
+	var open, late, short, twice, set []string
 	for _, name := range slices.Sorted(maps.Keys(r.nodes)) {
 		c, sum := r.nodes[name], 0.0
 		for _, amount := range c.receipts {
@@ -209,7 +216,13 @@ func (r *report) notes() (notes []string) {
 		if c.first.After(r.start()) {
 			late = append(late, name)
 		}
-		if math.Abs(sum-c.capacity) > 0.01 || c.closed != c.last.Sub(c.first) {
+		if c.clockSet {
+			set = append(set, name)
+		}
+		switch spanned := c.last.Sub(c.first); {
+		case c.closed > spanned:
+			twice = append(twice, name)
+		case c.closed < spanned || math.Abs(sum-c.capacity) > 0.01:
 			short = append(short, name)
 		}
 	}
@@ -224,6 +237,9 @@ func (r *report) notes() (notes []string) {
 		}
 	}
 	note(len(short) > 0, "The receipts of %s do not add up to the GPUs' time. Is a file missing?", someOf(short))
+	note(len(twice) > 0, "Periods of %s overlap, so some time is counted twice. Was the clock set back, or do two ledgers have one node's name?", someOf(twice))
+	note(len(set) > 0, "The clock of %s was set by a long way, so some receipts may have wrong dates.", someOf(set))
+	note(r.unverified > 0, "For %s GPU-hours, the job's GPUs or its tenant rest on its own claim (job.verified is false).", fmt.Sprintf("%.2f", r.unverified/3600))
 	note(len(late) > 0, "The ledger of %s begins after the start of the period.", someOf(late))
 	note(len(open) > 0, "The ledger of %s is not closed up to the end of the period. Running jobs and time that no job held get their receipts at midnight UTC.", someOf(open))
 	note(r.prorated > 0, "Receipts that straddle a bound (%s) are counted in proportion to time, which is an estimate. Bounds at midnight UTC are exact.", fmt.Sprint(r.prorated))

@@ -31,7 +31,7 @@ func receiptLine(node, job string, from, to int, hours receipt.Figures) string {
 		From: november30.Add(time.Duration(from) * time.Hour), To: november30.Add(time.Duration(to) * time.Hour),
 	}
 	if parts := strings.SplitN(job, "/", 3); job != "" {
-		r.Job = receipt.Job{ID: parts[0], RunID: parts[0] + "@" + node, Details: map[string]string{"user.name": parts[1], "tenant": parts[2]}}
+		r.Job = receipt.Job{ID: parts[0], RunID: parts[0] + "@" + node, Verified: true, Details: map[string]string{"user.name": parts[1], "tenant": parts[2]}}
 	}
 	for figure, value := range hours {
 		if r.Figures[figure] = value * 3600; figure != receipt.Capacity {
@@ -126,6 +126,9 @@ func TestReportSaysWhatIsMissing(t *testing.T) {
 	for want, lines := range map[string][]string{
 		"The receipts of c1/n1 do not add up": fleet[1:],
 		"The receipts of c1/n2 do not add up": {fleet[7], receiptLine("n2", "", -24, 0, receipt.Figures{receipt.Unknown: 48, receipt.Capacity: 48})},
+		"Periods of c1/n2 overlap":            {fleet[7], receiptLine("n2", "", 30, 48, receipt.Figures{receipt.Unallocated: 36, receipt.Capacity: 36})},
+		"The clock of c1/n2 was set":          {strings.Replace(fleet[7], `{"key":"currency"`, `{"key":"gpu.job.period.reason","value":{"stringValue":"clock_change"}},{"key":"currency"`, 1)},
+		"For 24.00 GPU-hours, the job's":      {strings.Replace(fleet[0], `"boolValue":true`, `"boolValue":false`, 1), fleet[1]},
 		"The ledger of c1/n1 is not closed":   {fleet[0], fleet[1], fleet[5]},
 		"The ledger of c1/n2 begins after":    {fleet[0], fleet[1], fleet[5], fleet[6], fleet[7]},
 	} {

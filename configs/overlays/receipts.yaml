@@ -10,6 +10,8 @@ connectors:
     prices: {}
     currency: USD
     storage: file_storage
+    # Set this where nodes come and go, or a node's last hours are never billed.
+    close_on_shutdown: false
 
 exporters:
   file/receipts:

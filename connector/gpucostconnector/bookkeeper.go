@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/connector"
 	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpucostconnector/internal/ledger"
@@ -25,6 +26,8 @@ const (
 	// clockStep is how far the wall clock must move, apart from the time that passes, to have been set.
 	clockStep        = 2 * time.Second
 	receiptsPerBatch = 256
+	// maxPause is long, since each attempt reaches the exporters that have not refused. A file would fill with repeats.
+	maxPause = 5 * time.Minute
 	// lastDelivery is how long Shutdown tries to hand over the receipts that are left.
 	lastDelivery = time.Second
 )
@@ -42,6 +45,8 @@ type bookkeeper struct {
 	settings  connector.Settings
 	config    *Config
 	telemetry *metadata.TelemetryBuilder
+	// now is the wall clock, which may be set.
+	now func() time.Time
 
 	nextMetrics         consumer.Metrics
 	nextLogs            consumer.Logs
@@ -54,7 +59,8 @@ type bookkeeper struct {
 	store   *state.Store[stored]
 	writer  *metricsWriter
 	workers lifecycle.Workers
-	ticked  time.Time
+	// ticked is the last tick by the wall clock, and running by the monotonic one.
+	ticked, running time.Time
 
 	// saving keeps an older state from being written after a newer one.
 	saving sync.Mutex
@@ -74,7 +80,7 @@ type bookkeeper struct {
 
 func newBookkeeper(set connector.Settings, config *Config) (*bookkeeper, error) {
 	telemetry, err := metadata.NewTelemetryBuilder(set.TelemetrySettings)
-	return &bookkeeper{settings: set, config: config, telemetry: telemetry, posted: make(chan struct{}, 1)}, err
+	return &bookkeeper{settings: set, config: config, telemetry: telemetry, now: time.Now, posted: make(chan struct{}, 1)}, err
 }
 
 func (b *bookkeeper) Start(ctx context.Context, host component.Host) (err error) {
@@ -93,7 +99,7 @@ func (b *bookkeeper) Start(ctx context.Context, host component.Host) (err error)
 	if !b.hasLogs {
 		b.status.Warn("No logs pipeline exports to this connector, so jobs are charged by whole collections and have no faults. Add it to one, after gpu_job.")
 	}
-	b.ticked = time.Now()
+	b.ticked, b.running = b.now().Round(0), time.Now()
 	b.ledger, b.resource, b.dirty = ledger.Open(s.Ledger, b.config.options(), b.ticked), s.Resource, true
 	b.writer = newMetricsWriter(b.settings, b.config, s.Ledger.Until)
 	return nil
@@ -120,10 +126,10 @@ func (b *bookkeeper) stopSending(ctx context.Context) {
 	}
 	b.sending = false
 	b.workers.Stop(ctx)
-	if b.config.Storage == nil {
-		// The process may be about to end, and the ledger with it.
+	if b.config.Storage == nil || b.config.CloseOnShutdown {
+		// The process or the node may be about to end, and the ledger with it.
 		b.mu.Lock()
-		b.ledger.Close(time.Now())
+		b.ledger.Close(b.now())
 		b.mu.Unlock()
 	}
 	b.save(ctx)
@@ -145,8 +151,8 @@ func (b *bookkeeper) Shutdown(ctx context.Context) error {
 
 func (b *bookkeeper) tick(ctx context.Context) {
 	b.mu.Lock()
-	now := time.Now()
-	b.watchClock(now)
+	now := b.now().Round(0)
+	b.watchClock(now, time.Now())
 	var gpus []ledger.GPU
 	if b.ledger.Settle(now) {
 		gpus, b.dirty = b.ledger.GPUs(), true
@@ -175,15 +181,15 @@ func (b *bookkeeper) tick(ctx context.Context) {
 }
 
 // watchClock compares the wall clock with the monotonic one.
-func (b *bookkeeper) watchClock(now time.Time) {
-	if step := now.Round(0).Sub(b.ticked.Round(0)) - now.Sub(b.ticked); step > clockStep {
+func (b *bookkeeper) watchClock(now, running time.Time) {
+	if step := now.Sub(b.ticked) - running.Sub(b.running); step > clockStep {
 		b.ledger.Jump(now.Add(-step), now)
 	}
-	b.ticked = now
+	b.ticked, b.running = now, running
 	var behind error
 	if b.ledger.Until.Sub(now) > clockStep {
-		behind = fmt.Errorf("time is booked up to %s, and the clock has been set back to before that. Nothing more is booked until it gets there; "+
-			"if that date is wrong, remove this connector's file from the storage directory and restart", b.ledger.Until.Format(time.RFC3339))
+		behind = fmt.Errorf("time is booked up to %s, and the clock has been set back to before that. "+
+			"If it has not caught up in %v, the ledger goes on from the clock's time", b.ledger.Until.Format(time.RFC3339), ledger.ClockWait)
 	}
 	b.status.Set("The ledger", behind)
 }
@@ -233,7 +239,7 @@ func (b *bookkeeper) save(ctx context.Context) {
 
 // deliver sends the stored receipts, for as long as it takes.
 func (b *bookkeeper) deliver(ctx context.Context) {
-	for ctx.Err() == nil {
+	for pause := tickInterval; ctx.Err() == nil; {
 		b.mu.Lock()
 		receipts, sent := slices.Clone(b.ledger.Outbox[:min(b.deliverable, receiptsPerBatch)]), b.sent
 		batch := event.NewBatch(b.nodeResource(), metadata.ScopeName, b.settings.BuildInfo.Version)
@@ -244,11 +250,18 @@ func (b *bookkeeper) deliver(ctx context.Context) {
 		for i := range receipts {
 			receipts[i].AddTo(batch)
 		}
-		err := event.Deliver(ctx, b.nextLogs.ConsumeLogs, batch.Logs)
-		if err != nil && ctx.Err() != nil {
-			return // they stay in the outbox, which is stored
+		err := b.nextLogs.ConsumeLogs(ctx, batch.Logs)
+		if err != nil && !consumererror.IsPermanent(err) {
+			b.status.Set("The delivery of receipts", err)
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done(): // they stay in the outbox, which is stored
+			}
+			pause = min(2*pause, maxPause)
+			continue
 		}
-		if err != nil {
+		b.status.Set("The delivery of receipts", nil)
+		if pause = tickInterval; err != nil {
 			b.telemetry.GpuCostDroppedReceipts.Add(ctx, int64(len(receipts)))
 			b.status.Warn("The pipeline has refused receipts for good; otelcol_gpu_cost_dropped_receipts counts them: " + err.Error())
 		}

@@ -134,9 +134,13 @@ func (b *bookkeeper) ConsumeMetrics(ctx context.Context, metrics pmetric.Metrics
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// One from the future would make all the true ones until then seem old.
-	horizon := time.Now().Add(time.Minute)
+	horizon := b.now().Add(time.Minute)
 	for _, at := range slices.SortedFunc(maps.Keys(collections), func(a, b moment) int { return cmp.Compare(a.time, b.time) }) {
-		if c := collections[at]; c.origin != nil && at.time.AsTime().Before(horizon) && b.admit(ctx, *c.origin) {
+		switch c := collections[at]; {
+		case !at.time.AsTime().Before(horizon):
+		case c.origin == nil:
+			b.ledger.Attest(at.time.AsTime(), c.gpus)
+		case b.admit(ctx, *c.origin):
 			b.ledger.Observe(at.time.AsTime(), c.gpus)
 		}
 	}

@@ -37,6 +37,8 @@ type Config struct {
 	EventDelay time.Duration `mapstructure:"event_delay"`
 	// Storage keeps the ledger, and the receipts that have not been delivered, across restarts.
 	Storage *component.ID `mapstructure:"storage"`
+	// CloseOnShutdown issues receipts at each shutdown, for a node that may not come back. Without Storage it always does.
+	CloseOnShutdown bool `mapstructure:"close_on_shutdown"`
 
 	_ struct{}
 }

@@ -47,22 +47,73 @@ func TestEventsInAnyOrder(t *testing.T) {
 }
 
 func TestASchedulerThatIsAway(t *testing.T) {
-	withRig(t, noon, priced, 3, func(t *testing.T, r *rig) {
-		r.take(0, whole("stayed"), work(1, 1, 500))
-		r.take(1, whole("left"), work(1, 1, 500))
-		r.until(62)
-		r.blind = true
-		r.until(120)
-		r.gpus[1].holders, r.gpus[1].load = nil, resting
-		r.until(600)
-		r.blind = false
-		r.announce("gpu.job.end", r.at(62), 1, whole("left"))
-		r.until(630)
-		r.release(0, "stayed")
-		r.until(660)
-		assertFigures(t, only(t, r.receipts("stayed")), map[string]float64{"gpu_seconds": 630, "busy_seconds": 630})
-		assertFigures(t, only(t, r.receipts("left")), map[string]float64{"gpu_seconds": 60})
-		assert.Equal(t, map[string]float64{"unallocated": 90, "unknown": 555}, r.states(2))
+	for _, unlabelled := range []bool{false, true} {
+		withRig(t, noon, priced, 3, func(t *testing.T, r *rig) {
+			r.unlabelled = unlabelled
+			r.take(0, whole("stayed"), work(1, 1, 500))
+			r.take(1, whole("left"), work(1, 1, 500))
+			r.until(62)
+			r.blind = true
+			r.until(120)
+			r.gpus[1].holders, r.gpus[1].load = nil, resting
+			r.until(600)
+			r.blind = false
+			r.announce("gpu.job.end", r.at(62), 1, whole("left"))
+			r.until(630)
+			r.release(0, "stayed")
+			r.until(660)
+			assertFigures(t, only(t, r.receipts("stayed")), map[string]float64{"gpu_seconds": 630, "busy_seconds": 630})
+			assertFigures(t, only(t, r.receipts("left")), map[string]float64{"gpu_seconds": 60})
+			assert.Equal(t, map[string]float64{"unallocated": 90, "unknown": 555}, r.states(2))
+		})
+	}
+}
+
+func TestAJobPaysWhileTheSourceIsDownAfterARestart(t *testing.T) {
+	withRig(t, "2026-11-30 23:30:00", priced, 1, func(t *testing.T, r *rig) {
+		r.take(0, whole("a"), work(1, 1, 500))
+		r.until(100)
+		r.kill()
+		r.sourceless = true
+		r.start(priced)
+		r.until(2500)
+		assertFigures(t, only(t, r.receipts("a")), map[string]float64{"gpu_seconds": 1800, "busy_seconds": 90})
+	})
+}
+
+// gpu_job repeats all that its slowest pipeline has not had, which may be more than is remembered.
+func TestARepeatOfAStartThatIsForgotten(t *testing.T) {
+	const config = "{event_delay: 40s, storage: test_storage}"
+	withRig(t, noon, config, 2, func(t *testing.T, r *rig) {
+		r.take(0, whole("a"), work(1, 1, 500))
+		r.until(20)
+		for i := range 1023 {
+			r.send("gpu.xid", r.at(19), 1, attrs{"gpu.xid.code": i})
+		}
+		r.release(0, "a")
+		r.until(100)
+		r.kill()
+		r.until(3600)
+		r.start(config)
+		r.announce("gpu.job.start", r.at(0), 0, whole("a"))
+		r.announce("gpu.job.end", r.at(20), 0, whole("a"))
+		r.until(3700)
+		assert.Equal(t, []string{"20"}, r.receipts("a").Attr("gpu.job.gpu_seconds"))
+	})
+}
+
+// Where one exporter of a pipeline refuses, the file gets each attempt, and rotates older receipts away.
+func TestARefusedReceiptIsNotRepeatedOften(t *testing.T) {
+	withRig(t, noon, priced, 1, func(t *testing.T, r *rig) {
+		r.refusing.Store(true)
+		r.take(0, whole("a"), work(1, 1, 500))
+		r.until(20)
+		r.release(0, "a")
+		r.until(1800)
+		assert.Less(t, r.refused.Load(), int64(20))
+		r.refusing.Store(false)
+		r.until(2101)
+		assert.Len(t, r.receipts("a"), 1)
 	})
 }
 
@@ -143,6 +194,27 @@ func TestWithoutStorageAShutdownClosesThePeriod(t *testing.T) {
 		assert.Equal(t, []string{"shutdown", "shutdown"}, r.receipts("a").Attr("gpu.job.period.reason"))
 		assert.Equal(t, []string{"40", "60"}, r.receipts("a").Attr("gpu.job.gpu_seconds"))
 		assert.Equal(t, []string{"40", "60"}, r.receipts("").Attr("gpu.job.gpu_seconds"))
+	})
+}
+
+func TestANodeThatDoesNotComeBack(t *testing.T) {
+	const config = "{storage: test_storage, close_on_shutdown: true}"
+	withRig(t, noon, config, 2, func(t *testing.T, r *rig) {
+		r.take(0, whole("running"), work(1, 1, 500))
+		r.take(1, whole("evicted"), work(1, 1, 500))
+		r.until(38)
+		r.release(1, "evicted")
+		r.until(40)
+		r.stop()
+		assertFigures(t, only(t, r.receipts("running")), map[string]float64{"gpu_seconds": 40})
+		assertFigures(t, only(t, r.receipts("evicted")), map[string]float64{"gpu_seconds": 38})
+		assertFigures(t, only(t, r.receipts("")), map[string]float64{"gpu_seconds": 2})
+
+		r.until(70)
+		r.start(config)
+		r.until(100)
+		r.stop()
+		assert.Equal(t, []string{"40", "60"}, r.receipts("running").Attr("gpu.job.gpu_seconds"), "if it does, nothing is charged twice")
 	})
 }
 

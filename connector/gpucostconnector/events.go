@@ -42,8 +42,8 @@ func (b *bookkeeper) ConsumeLogs(ctx context.Context, logs plog.Logs) error {
 }
 
 // timeOf is never after now, which it would be for an event from before the clock was set back.
-func timeOf(record plog.LogRecord) time.Time {
-	now, at := time.Now(), cmp.Or(record.Timestamp(), record.ObservedTimestamp())
+func (b *bookkeeper) timeOf(record plog.LogRecord) time.Time {
+	now, at := b.now(), cmp.Or(record.Timestamp(), record.ObservedTimestamp())
 	if at == 0 || at.AsTime().After(now) {
 		return now
 	}
@@ -60,9 +60,9 @@ func (b *bookkeeper) takeChange(record plog.LogRecord, end bool) bool {
 		}
 	}
 	return ok && b.ledger.Apply(ledger.Change{
-		ID: receipt.Text(attributes, gpu.KeyRecordUID), Time: timeOf(record), Holder: holder, End: end,
+		ID: receipt.Text(attributes, gpu.KeyRecordUID), Time: b.timeOf(record), Holder: holder, End: end,
 		UUID: receipt.Text(attributes, gpu.KeyUUID), Index: wholeNumber(attributes, gpu.KeyIndex),
-	}, time.Now())
+	}, b.now())
 }
 
 func (b *bookkeeper) takeFault(record plog.LogRecord) bool {
@@ -70,7 +70,7 @@ func (b *bookkeeper) takeFault(record plog.LogRecord) bool {
 	text := func(key string) string { return receipt.Text(attributes, key) }
 	// A tenant can get text into the kernel log, and must not get a refund by it.
 	return text("gpu.event.verified") != "false" && b.ledger.AddFault(text(gpu.KeyRecordUID), ledger.Fault{
-		Time: timeOf(record), UUID: text(gpu.KeyUUID), Instance: instanceOf(attributes), JobID: text(gpu.KeyJobID), RunID: text(receipt.KeyRunID),
+		Time: b.timeOf(record), UUID: text(gpu.KeyUUID), Instance: instanceOf(attributes), JobID: text(gpu.KeyJobID), RunID: text(receipt.KeyRunID),
 		XID: max(wholeNumber(attributes, "gpu.xid.code"), 0), Count: max(wholeNumber(attributes, "gpu.event.count"), 1),
 	})
 }

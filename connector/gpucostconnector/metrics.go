@@ -89,7 +89,8 @@ func (w *metricsWriter) write(at place, gpus []ledger.GPU) pmetric.Metrics {
 }
 
 func (w *metricsWriter) put(s series, at time.Time, value float64) {
-	w.builder.Reset(metadata.WithStartTime(pcommon.NewTimestampFromTime(s.start)))
+	// The end of a series is before its start if the clock has been set back.
+	w.builder.Reset(metadata.WithStartTime(min(pcommon.NewTimestampFromTime(s.start), pcommon.NewTimestampFromTime(at))))
 	s.record(pcommon.NewTimestampFromTime(at), value)
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -79,7 +80,12 @@ type rig struct {
 	gpus []*fakeGPU
 	// blind is a scheduler that cannot be asked, and unlabelled is point_attributes: [].
 	blind, unlabelled bool
-	refusing          atomic.Bool
+	// sourceless is a receiver that knows of no GPU, so that a collection has only what gpu_job adds.
+	sourceless bool
+	refusing   atomic.Bool
+	refused    atomic.Int64
+	// skew is how far ahead the node's clock is, in nanoseconds.
+	skew atomic.Int64
 
 	host    *statetest.Host
 	set     connector.Settings
@@ -115,6 +121,7 @@ func (r *rig) start(text string) {
 	require.NoError(r.t, configtest.Load(text, config))
 	logs, err := consumer.NewLogs(func(ctx context.Context, logs plog.Logs) error {
 		if r.refusing.Load() {
+			r.refused.Add(1)
 			return errors.New("the queue is full")
 		}
 		return r.logs.ConsumeLogs(ctx, logs)
@@ -124,11 +131,14 @@ func (r *rig) start(text string) {
 	lm, err3 := factory.CreateLogsToMetrics(ctx, r.set, config, &r.metrics)
 	ll, err4 := factory.CreateLogsToLogs(ctx, r.set, config, logs)
 	require.NoError(r.t, errors.Join(err, err1, err2, err3, err4))
+	mm.(*pair).now = r.now
 	r.toMetrics, r.toLogs, r.pairs = []connector.Metrics{mm, ml}, []connector.Logs{lm, ll}, []component.Component{mm, ml, lm, ll}
 	for _, pair := range r.pairs {
 		require.NoError(r.t, pair.Start(ctx, r.host))
 	}
 }
+
+func (r *rig) now() time.Time { return time.Now().Add(time.Duration(r.skew.Load())) }
 
 func (r *rig) stop() {
 	for _, pair := range r.pairs {
@@ -199,7 +209,7 @@ func (r *rig) ownerOf(g *fakeGPU) string {
 }
 
 func (r *rig) collect() {
-	metrics, now := pmetric.NewMetrics(), time.Now()
+	metrics, now := pmetric.NewMetrics(), r.now()
 	rm := metrics.ResourceMetrics().AppendEmpty()
 	node.Resource("n1").CopyTo(rm.Resource())
 	list := rm.ScopeMetrics().AppendEmpty().Metrics()
@@ -235,6 +245,9 @@ func (r *rig) collect() {
 				put("gpu.job.share", h.job, h.share, nil)
 			}
 		}
+		if r.blind && r.unlabelled {
+			put("gpu.job.info", "unknown", 1, nil)
+		}
 		put("DCGM_FI_DEV_GPU_UTIL", owner, 100, nil)
 		put("hw.status", "", 1, attrs{"hw.state": "failed", "hw.type": "network"}).Attributes().Remove("gpu_uuid")
 		if g.silent {
@@ -255,6 +268,7 @@ func (r *rig) collect() {
 			counters()
 		}
 	}
+	list.RemoveIf(func(m pmetric.Metric) bool { return r.sourceless && !strings.HasPrefix(m.Name(), "gpu.job.") })
 	for _, next := range r.toMetrics {
 		require.NoError(r.t, next.ConsumeMetrics(r.t.Context(), metrics))
 	}
@@ -263,7 +277,7 @@ func (r *rig) collect() {
 func (r *rig) send(name string, at time.Time, index int, more ...attrs) {
 	batch := event.NewBatch(node.Resource("n1"), "test", "")
 	all := identity(index, more...)
-	attributes := batch.Add(event.Header{Name: name, Time: at, Identity: []string{fmt.Sprint(at, all)}})
+	attributes := batch.Add(event.Header{Name: name, Time: at, Identity: []string{fmt.Sprint(at.UnixNano(), all)}})
 	for key, value := range all {
 		require.NoError(r.t, attributes.PutEmpty(key).FromRaw(value))
 	}
@@ -279,13 +293,13 @@ func (r *rig) announce(name string, at time.Time, index int, h holding) {
 func (r *rig) take(index int, h holding, l load) {
 	g := r.gpus[index]
 	g.holders, g.load = append(g.holders, h), l
-	r.announce("gpu.job.start", time.Now(), index, h)
+	r.announce("gpu.job.start", r.now(), index, h)
 }
 
 func (r *rig) release(index int, job string) {
 	g := r.gpus[index]
 	i := slices.IndexFunc(g.holders, func(h holding) bool { return h.job == job })
-	r.announce("gpu.job.end", time.Now(), index, g.holders[i])
+	r.announce("gpu.job.end", r.now(), index, g.holders[i])
 	if g.holders = slices.Delete(g.holders, i, i+1); len(g.holders) == 0 {
 		g.load = resting
 	}

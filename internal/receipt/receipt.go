@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -85,6 +86,7 @@ const (
 	Midnight    Reason = "midnight"
 	PriceChange Reason = "price_change"
 	Shutdown    Reason = "shutdown"
+	ClockChange Reason = "clock_change"
 )
 
 // Basis is what effective time was weighted by.
@@ -136,6 +138,8 @@ type Receipt struct {
 	XIDs     []int     `json:"xids,omitempty"`
 	Basis    Basis     `json:"basis,omitempty"`
 	Hint     Hint      `json:"hint,omitempty"`
+	// Rewinds gives a period another id when a clock that was set back goes through it again.
+	Rewinds int `json:"rewinds,omitempty"`
 }
 
 // AddTo writes the receipt as an event.
@@ -143,7 +147,7 @@ func (r *Receipt) AddTo(batch event.Batch) {
 	from, to := r.From.UTC().Format(time.RFC3339Nano), r.To.UTC().Format(time.RFC3339Nano)
 	attributes := batch.Add(event.Header{
 		Name: EventName, Time: r.To, Severity: gpu.SeverityInfo, Body: r.sentence(),
-		Identity: []string{r.Cluster, r.Node, r.Job.ID, r.Job.RunID, from, to},
+		Identity: []string{r.Cluster, r.Node, r.Job.ID, r.Job.RunID, from, to, strconv.Itoa(r.Rewinds)},
 	})
 	for _, key := range slices.Sorted(maps.Keys(r.Job.Details)) {
 		attributes.PutStr(key, r.Job.Details[key])
@@ -223,7 +227,7 @@ func Read(record plog.LogRecord) (id string, r Receipt, err error) {
 	text := func(key string) string { return Text(attributes, key) }
 	r = Receipt{
 		Cluster: text(gpu.KeyCluster), Node: text(gpu.KeyNode), Reason: Reason(text(keyReason)), Currency: text(keyCurrency),
-		Job: Job{ID: text(gpu.KeyJobID), RunID: text(KeyRunID), Details: map[string]string{}}, Figures: Figures{},
+		Job: Job{ID: text(gpu.KeyJobID), RunID: text(KeyRunID), Verified: text(KeyVerified) != "false", Details: map[string]string{}}, Figures: Figures{},
 	}
 	for _, key := range []string{ownership.KeyName, ownership.KeyTenant, ownership.KeyUser} {
 		r.Job.Details[key] = text(key)

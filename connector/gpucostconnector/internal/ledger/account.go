@@ -99,7 +99,7 @@ func (l *Ledger) endPeriod(reason receipt.Reason) {
 
 func (l *Ledger) receiptOf(a *account, reason receipt.Reason) receipt.Receipt {
 	r := receipt.Receipt{
-		Cluster: l.Cluster, Node: l.Node, Job: a.Job, From: a.From, To: a.To, Reason: reason, Currency: l.Tariff.Currency,
+		Cluster: l.Cluster, Node: l.Node, Job: a.Job, From: a.From, To: a.To, Reason: reason, Currency: l.Tariff.Currency, Rewinds: l.Rewinds,
 		GPUs: a.GPUs, Models: a.Models, XIDs: a.XIDs, Hint: a.Totals.hint(a.length()),
 	}
 	r.Figures, r.Basis = a.Totals.figures()

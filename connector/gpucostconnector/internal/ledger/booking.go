@@ -58,20 +58,6 @@ func (l *Ledger) book(c collection) {
 	l.removeAbsent(c)
 }
 
-// skipTo leaves time out of the ledger. The counters start again, since they must add up to the time since their start.
-func (l *Ledger) skipTo(at time.Time) {
-	l.endPeriod(receipt.Shutdown)
-	l.losses.Inputs++
-	l.Until, l.Nobody.From = at, at
-	for _, a := range l.Accounts {
-		a.From, a.To = at, at
-	}
-	for _, d := range l.Devices {
-		d.Since, d.Time = at, Times{}
-	}
-	l.changeTariff()
-}
-
 // cuts are the times at which anything changes, from Until to the collection and including both.
 func (l *Ledger) cuts(c collection) []time.Time {
 	cuts := []time.Time{l.Until, c.Time}

@@ -38,8 +38,9 @@ const (
 type Book struct {
 	Cluster string `json:"cluster"`
 	Node    string `json:"node"`
-	// Until is the time up to which everything is booked. It never goes back.
+	// Until is the time up to which everything is booked. Rewinds counts the times that it has gone back with the clock.
 	Until   time.Time          `json:"until"`
+	Rewinds int                `json:"rewinds,omitempty"`
 	Devices map[string]*device `json:"devices"`
 	// Last is the collection at Until, and Pending are those after it.
 	Last    collection   `json:"last"`
@@ -102,12 +103,14 @@ type Ledger struct {
 	collected time.Time
 	// Nothing is booked before holdUntil.
 	holdUntil time.Time
+	// clock is the time that was last given, and behind is when that was first found to be before Until.
+	clock, behind time.Time
 }
 
 // Open goes on from a stored book, or begins now if that is the zero one.
 func Open(book Book, options Options, now time.Time) *Ledger {
-	l := &Ledger{Book: book, options: options}
 	now = now.UTC()
+	l := &Ledger{Book: book, options: options, clock: now}
 	if l.Devices == nil {
 		l.Devices = map[string]*device{}
 	}
@@ -135,27 +138,20 @@ func Open(book Book, options Options, now time.Time) *Ledger {
 	return l
 }
 
-// Jump says that the clock was set forward. That time never passed, so no job pays for it.
-func (l *Ledger) Jump(from, to time.Time) {
-	if len(l.Jumps) < maxPending {
-		l.Jumps = append(l.Jumps, span{from.UTC(), to.UTC()})
-	}
-}
-
 // Settle books the time that has waited long enough, and reports whether there was any.
 func (l *Ledger) Settle(now time.Time) bool {
-	if now.Before(l.holdUntil) {
-		return false
-	}
 	before, due := l.Until, now.UTC().Add(-l.options.Delay)
+	if l.followClock(now.UTC()); now.Before(l.holdUntil) {
+		return !l.Until.Equal(before)
+	}
 	l.bookPending(due)
 	if len(l.Pending) == 0 && due.Sub(l.Until) > maxSpacing {
 		l.book(collection{Time: due})
 	}
-	return l.Until.After(before)
+	return !l.Until.Equal(before)
 }
 
-// Close books everything and ends every period, for a ledger that will not be stored.
+// Close books everything and ends every period, for a ledger that may not be opened again.
 func (l *Ledger) Close(now time.Time) {
 	now = now.UTC()
 	l.bookPending(now)

@@ -86,7 +86,7 @@ type Change struct {
 // Apply takes a change, and reports whether it is news.
 func (l *Ledger) Apply(c Change, now time.Time) bool {
 	at := c.Time.UTC()
-	if l.repeats(c.ID) || c.End && l.Devices[c.UUID] == nil && at.Before(l.Until) {
+	if l.repeats(c.ID) && !l.reopened(c) || c.End && l.Devices[c.UUID] == nil && at.Before(l.Until) {
 		return false
 	}
 	d := l.device(c.UUID, at)
@@ -107,6 +107,14 @@ func (l *Ledger) Apply(c Change, now time.Time) bool {
 		l.losses.Late++
 	}
 	return true
+}
+
+// reopened reports whether an end is needed again, because a repeat of its start was too old to be known for one.
+func (l *Ledger) reopened(c Change) bool {
+	d := l.Devices[c.UUID]
+	return c.End && d != nil && slices.ContainsFunc(d.Tenures, func(t *tenure) bool {
+		return t.same(&c.Holder) && t.To.IsZero() && t.From.Before(c.Time)
+	})
 }
 
 func (l *Ledger) repeats(id string) bool {
@@ -216,6 +224,19 @@ func (l *Ledger) reconcile(d *device, o *Observation, at time.Time) map[string]f
 		}
 	}
 	return shares
+}
+
+// Attest takes a collection that has only holders. A job keeps its GPU, and pays, while there are no readings.
+func (l *Ledger) Attest(at time.Time, observations map[string]*Observation) {
+	for _, d := range l.Devices {
+		if o := observations[d.UUID]; o != nil {
+			for _, h := range o.Holders {
+				if t := d.tenureAfter(&h, at); t != nil && t.To.IsZero() {
+					t.confirm(at.UTC())
+				}
+			}
+		}
+	}
 }
 
 // resolveDoubt gives the time in suspense to the job if it has been seen since, and else to nobody.
