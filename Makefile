@@ -31,11 +31,14 @@ test-gpu:
 e2e: build $(TOOLS)/prometheus $(TOOLS)/builder
 	e2e/stack/install.sh $(TOOLS)/stack
 	go test -tags $(TAGS),e2e -count=1 -timeout 25m -v ./e2e/...
+	@# This skips unless INFINITEHBD_TRACE names the trace: see docs/quarantine.md.
+	go test -count=1 -v -run Replay ./connector/gpuquarantineconnector/internal/policy
 
 ## bench: the figures in docs/development.md
 bench: build
 	go test -p 1 -run '^$$' -bench . -benchmem ./internal/... ./processor/... ./connector/...
-	go test -tags $(TAGS),e2e -run '^$$' -bench . -benchtime 2000x ./e2e
+	go test -tags $(TAGS),e2e -run '^$$' -bench FaultLatency -benchtime 2000x ./e2e
+	go test -tags $(TAGS),e2e -run '^$$' -bench Quarantine -benchtime 500x ./e2e
 
 lint: $(TOOLS)/golangci-lint
 	go vet -tags $(TAGS),e2e ./...
