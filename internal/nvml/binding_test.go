@@ -17,7 +17,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 )
 
-// TestRealBinding loads a library through go-nvml, where a call of a missing function would end the process.
+// TestRealBinding loads a library through go-nvml, and upgrades it.
 func TestRealBinding(t *testing.T) {
 	dcgmtest.Installation{}.Isolated(t, t.TempDir(), func() {
 		install := func(version string) {
@@ -45,7 +45,12 @@ func TestRealBinding(t *testing.T) {
 		assert.Equal(t, gpu.Device{UUID: "GPU-old", Minor: gpu.Unnumbered, Driver: "450"}, read().Device)
 		assert.InDelta(t, 41, read().Samples[150].Value, 0, "Release shuts NVML down")
 
+		install("455")
+		require.NoError(t, source.Release(t.Context()))
+		_, err = source.Read(t.Context())
+		require.ErrorContains(t, err, "differ in version", "Release unloads the library")
+
 		install("460")
-		assert.Equal(t, "450", read().Device.Driver, "the loader keeps the old library, which is why an upgrade needs a restart")
+		assert.Equal(t, "460", read().Device.Driver, "so does a start that fails")
 	})
 }

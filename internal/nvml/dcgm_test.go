@@ -33,14 +33,15 @@ func TestAgainstRealDCGM(t *testing.T) {
 	installation := dcgmtest.Real(t)
 	for name, mig := range map[string]bool{"whole": false, "MIG": true} {
 		t.Run(name, func(t *testing.T) {
-			installation.Isolated(t, installation.Lib(), func() {
+			installation.Isolated(t, t.TempDir()+":"+installation.Lib(), func() {
 				for _, variable := range installation.NewEngine(t, dcgmtest.Node{Embedded: true, MIG: mig}).Env {
 					name, value, _ := strings.Cut(variable, "=")
 					t.Setenv(name, value)
 				}
 				enrich(t, os.Getenv("NVML_YAML_FILE"))
-				api := gonvml.New(gonvml.WithLibraryPath(filepath.Join(installation.Lib(), "libnvml_injection.so")))
-				compareWithDCGM(t, NewLibrary(api, fstest.MapFS{}), mig)
+				dir := filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))[0]
+				require.NoError(t, os.Symlink(filepath.Join(installation.Lib(), "libnvml_injection.so"), filepath.Join(dir, "libnvidia-ml.so.1")))
+				compareWithDCGM(t, NewLibrary(binding{gonvml.New()}, fstest.MapFS{}), mig)
 			})
 		})
 	}

@@ -27,7 +27,7 @@ const (
 
 var errClosed = errors.New("the NVML source is closed")
 
-// Library is one copy of NVML, which its sources share. It lets one goroutine at a time in.
+// Library is one copy of NVML, which its sources share. It lets one goroutine at a time in, but for the roll call.
 type Library struct {
 	api  gonvml.Interface
 	root fs.FS
@@ -100,22 +100,45 @@ func (l *Library) requests() requests {
 	return all
 }
 
-func (l *Library) read(s *Source) (gpu.Snapshot, error) {
+func (l *Library) read(ctx context.Context, s *Source) (gpu.Snapshot, error) {
+	r, err := native.Call(ctx, l.gate, func() (*reading, error) { return l.beginReading(s) })
+	if err != nil {
+		return gpu.Snapshot{}, err
+	}
+	for _, step := range r.steps {
+		taken, err := native.Call(ctx, l.gate, func() (bool, error) {
+			if l.session != r.session {
+				return false, nil
+			}
+			step()
+			return true, nil
+		})
+		if err != nil {
+			return gpu.Snapshot{}, err
+		}
+		if !taken { // another source has shut NVML down
+			return l.read(ctx, s)
+		}
+	}
+	return r.snapshot, nil
+}
+
+func (l *Library) beginReading(s *Source) (*reading, error) {
 	all := l.requests()
 	if _, open := all[s]; !open {
-		return gpu.Snapshot{}, errClosed
+		return nil, errClosed
 	}
 	// NVML lists the GPUs once, as it starts, so it must start again to see a change.
 	if changed := driver.Count(l.root) != l.driverGPUs; changed || l.session != nil && l.discover() != nil {
 		l.shutDown()
 	}
 	if err := l.start(); err != nil {
-		return gpu.Snapshot{}, err
+		return nil, err
 	}
 	l.mu.Lock()
 	l.followSpreads(true)
 	l.mu.Unlock()
-	return l.session.read(s, all), nil
+	return l.session.beginReading(s, all), nil
 }
 
 func (l *Library) fetchXIDs(s *Source) error {
@@ -197,10 +220,9 @@ func explain(ret gonvml.Return) error {
 		return errors.New("the NVIDIA kernel driver is not loaded: run modprobe nvidia, and read the kernel log if that fails")
 	case gonvml.ERROR_GPU_NOT_FOUND:
 		return errors.New("NVML finds no GPU: see whether lspci lists one or, " + inContainer)
-	// The loader never unloads a library that the program has called, so a process cannot change to a newer one.
 	case gonvml.ERROR_LIB_RM_VERSION_MISMATCH:
-		return errors.New("libnvidia-ml and the kernel driver differ in version, as after an upgrade. If nvidia-smi works, " +
-			"restart this program, which still has the old library; if not, reload the driver's modules or reboot")
+		return errors.New("libnvidia-ml and the kernel driver differ in version, as after an upgrade: reload the driver's modules or reboot. " +
+			"If nvidia-smi works, restart this program or its container, which still has the old library")
 	case gonvml.ERROR_NO_PERMISSION, gonvml.ERROR_OPERATING_SYSTEM:
 		return fmt.Errorf("NVML may not open the GPUs (%s): give this user and its cgroup access to /dev/nvidia*", ret.String())
 	default:

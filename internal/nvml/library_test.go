@@ -42,7 +42,7 @@ func TestDriverArrivesAndGoes(t *testing.T) {
 func TestErrorsNameTheCure(t *testing.T) {
 	for ret, cure := range map[status]string{
 		gonvml.ERROR_LIBRARY_NOT_FOUND:       "libnvidia-ml.so.1 not found: install the NVIDIA driver",
-		gonvml.ERROR_LIB_RM_VERSION_MISMATCH: "restart this program",
+		gonvml.ERROR_LIB_RM_VERSION_MISMATCH: "reload the driver's modules",
 		gonvml.ERROR_NO_PERMISSION:           "access to /dev/nvidia*",
 		gonvml.ERROR_UNKNOWN:                 "see whether nvidia-smi does",
 	} {
@@ -94,6 +94,66 @@ func TestHungDriver(t *testing.T) {
 		calls["nvmlDeviceGetCount_v2"]++
 		assert.Equal(t, calls, r.state().Calls, "only one call is ever in the driver")
 		assert.Equal(t, []gpu.Condition{gpu.Answering, gpu.Answering}, conditions(r.readAt(11*time.Minute)))
+	})
+}
+
+func TestStuckGPUCostsOnlyItsOwnValues(t *testing.T) {
+	for name, c := range map[string]struct {
+		each    time.Duration
+		sampled bool
+	}{"each call times out": {6 * time.Second, false}, "with fast sampling": {6 * time.Second, true}, "no call returns": {time.Hour, false}} {
+		t.Run(name, func(t *testing.T) {
+			request := gpu.Request{Fields: fields{100, 156}}
+			if c.sampled {
+				request.SpreadFields, request.SpreadInterval = fields{157}, 100*time.Millisecond
+			}
+			simulate(t, steady+"faults: [{at: 50s, kind: xid, gpu: 0, code: 31}]", request, func(r *rig) {
+				before := r.readAt(0).GPUs[1].Device
+				r.slow(func(symbol string, gpu int) bool { return gpu == 1 && symbol == "nvmlDeviceGetFieldValues" }, c.each)
+				for i := range 4 {
+					snapshot := r.readAt(time.Duration(i+1) * interval)
+					assert.Equal(t, []gpu.Condition{gpu.Answering, gpu.Blank}, conditions(snapshot))
+					assert.Contains(t, snapshot.GPUs[0].Samples, gpu.Field(156))
+					assert.Equal(t, before, snapshot.GPUs[1].Device)
+				}
+				assert.Equal(t, []string{"0:31"}, describe(r.xidsAt(0)))
+				if c.each == time.Hour {
+					require.ErrorIs(t, r.source.Release(r.Context()), gpu.ErrHung, "NVML is not shut down under a call")
+				}
+
+				r.slow(nil, 0)
+				assert.Equal(t, []gpu.Condition{gpu.Answering, gpu.Answering}, conditions(r.readAt(2*time.Hour)))
+			})
+		})
+	}
+}
+
+func TestGPUsThatAreAllStuckAreAHungDriver(t *testing.T) {
+	simulate(t, steady, gpu.Request{}, func(r *rig) {
+		r.readAt(0)
+		r.slow(func(symbol string, _ int) bool { return symbol == "nvmlDeviceGetFieldValues" }, time.Minute)
+		require.ErrorIs(t, r.errorAt(interval), gpu.ErrHung)
+		r.slow(nil, 0)
+		assert.Equal(t, []gpu.Condition{gpu.Answering, gpu.Answering}, conditions(r.readAt(2*time.Minute)))
+	})
+}
+
+func TestSlowCallsDoNotAddUpToAHang(t *testing.T) {
+	simulate(t, "node: {gpus: 8}", gpu.Request{Fields: fields{100, 252}}, func(r *rig) {
+		r.readAt(0)
+		r.slow(func(_ string, gpu int) bool { return gpu != nvmltest.System }, 50*time.Millisecond)
+		assert.Len(t, r.readAt(time.Minute).GPUs, 8)
+		assert.Greater(t, time.Since(r.began), time.Minute+2*native.Timeout)
+
+		// The mock fails the test if a reading goes on with the handles of an NVML that has been shut down.
+		other := r.library.Open(gpu.Request{})
+		defer other.Close()
+		time.AfterFunc(time.Until(r.began.Add(2*time.Minute+native.Timeout+time.Millisecond)), func() {
+			assert.NoError(t, other.Release(r.Context()))
+			r.slow(nil, 0)
+		})
+		assert.Len(t, r.readAt(2*time.Minute).GPUs, 8)
+		assert.Equal(t, 2, r.state().Calls["nvmlInit_v2"])
 	})
 }
 
@@ -173,6 +233,8 @@ func TestSymbolsAreInTheHeader(t *testing.T) {
 	require.NoError(t, err)
 	header, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), "pkg", "nvml", "nvml.h"))
 	require.NoError(t, err)
+	forwarded, err := os.ReadFile("binding.go")
+	require.NoError(t, err)
 	declared := map[string]bool{}
 	for _, match := range regexp.MustCompile(`DECLDIR (nvml\w+)`).FindAllSubmatch(header, -1) {
 		declared[string(match[1])] = true
@@ -183,6 +245,7 @@ func TestSymbolsAreInTheHeader(t *testing.T) {
 		assert.Greater(t, len(r.library.session.symbols), 70)
 		for symbol := range r.library.session.symbols {
 			assert.True(t, declared[symbol], symbol)
+			assert.True(t, strings.Contains(string(forwarded), "FORWARD("+symbol+")"), "a call of %s would keep the library loaded", symbol)
 		}
 	})
 }

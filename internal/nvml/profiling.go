@@ -21,6 +21,8 @@ const (
 	leastSpan = 100 * time.Millisecond
 	// metricsPerCall is within the array of the oldest drivers that have GPM.
 	metricsPerCall = 64
+	// refusalPause is how long a metric that the driver has refused is not asked for.
+	refusalPause = 5 * time.Minute
 )
 
 // metric is one of GPM's, which NVML works out from two samples of the performance counters.
@@ -131,7 +133,7 @@ func (s *session) profile(d *device, t *track, p plan, r *gpu.Reading) {
 	t.keepProfilers(wanted)
 	for who, gauges := range wanted {
 		if t.profilers[who] == nil {
-			t.profilers[who] = &profiler{refused: map[gonvml.GpmMetricId]bool{}}
+			t.profilers[who] = &profiler{refused: map[gonvml.GpmMetricId]time.Time{}}
 		}
 		if prof := t.profilers[who]; prof.advance(s.api, d.handle, who.instance, p.now) {
 			for chunk := range slices.Chunk(gauges, metricsPerCall) {
@@ -171,7 +173,7 @@ func gaugesFor(p plan, r *gpu.Reading, instances bool) map[subject][]gauge {
 }
 
 func (s *session) readMetrics(prof *profiler, gauges []gauge) {
-	gauges = slices.DeleteFunc(slices.Clone(gauges), func(g gauge) bool { return prof.refused[g.id] })
+	gauges = slices.DeleteFunc(slices.Clone(gauges), func(g gauge) bool { return prof.at.Sub(prof.refused[g.id]) < refusalPause })
 	if len(gauges) == 0 {
 		return
 	}
@@ -189,7 +191,7 @@ func (s *session) readMetrics(prof *profiler, gauges []gauge) {
 	// One metric that the driver does not know may fail the whole call, so it is found by halving.
 	case ret != gonvml.ERROR_INVALID_ARGUMENT && ret != gonvml.ERROR_NOT_SUPPORTED:
 	case len(gauges) == 1:
-		prof.refused[gauges[0].id] = true
+		prof.refused[gauges[0].id] = prof.at
 	default:
 		s.readMetrics(prof, gauges[:len(gauges)/2])
 		s.readMetrics(prof, gauges[len(gauges)/2:])
@@ -202,8 +204,8 @@ type profiler struct {
 	// taken is how many of the two are good, and at is when the newer was taken.
 	taken int
 	at    time.Time
-	// refused are the metrics that the driver will not give for this subject.
-	refused map[gonvml.GpmMetricId]bool
+	// refused has when the driver last would not give a metric for this subject.
+	refused map[gonvml.GpmMetricId]time.Time
 }
 
 // advance takes a sample, and reports whether there are two to compare.

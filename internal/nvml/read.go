@@ -64,27 +64,40 @@ func newPlan(r gpu.Request, now time.Time) plan {
 	return p
 }
 
-func (s *session) read(source *Source, all requests) gpu.Snapshot {
+// reading is a snapshot in the making. Each step is the work on one GPU, and has a turn of its own in
+// the gate, so that the time limit does not add up over the GPUs and XIDs are fetched in between.
+type reading struct {
+	session  *session
+	steps    []func()
+	snapshot gpu.Snapshot
+}
+
+func (s *session) beginReading(source *Source, all requests) *reading {
 	p := newPlan(all[source], time.Now())
+	r := &reading{session: s, snapshot: gpu.Snapshot{Shortfalls: s.shortfalls(p)}}
 	for _, d := range s.devices {
 		d.dropTracks(all)
-		if was := d.mig.enabled; d.handle != nil {
-			if s.followPartitions(d, p); d.mig.enabled != was {
-				s.expireSlowFields() // MIG changes which links count, on every GPU
+		r.steps = append(r.steps, func() {
+			if was := d.mig.enabled; d.handle != nil {
+				if s.followPartitions(d, p); d.mig.enabled != was {
+					s.expireSlowFields() // MIG changes which links count, on every GPU
+				}
 			}
-		}
+		})
 	}
-	snapshot := gpu.Snapshot{Shortfalls: s.shortfalls(p)}
 	for _, d := range s.devices {
-		if d.UUID == "" || d.denied() {
-			continue
-		}
-		if d.tracks[source] == nil {
-			d.tracks[source] = &track{counters: map[counter]gpu.Sample{}, profilers: map[subject]*profiler{}}
-		}
-		snapshot.GPUs = append(snapshot.GPUs, s.readGPU(d, d.tracks[source], p))
+		r.steps = append(r.steps, func() {
+			if d.UUID == "" || d.denied() {
+				return
+			}
+			if d.tracks[source] == nil {
+				d.tracks[source] = &track{counters: map[counter]gpu.Sample{}, profilers: map[subject]*profiler{}}
+			}
+			p.now = time.Now()
+			r.snapshot.GPUs = append(r.snapshot.GPUs, s.readGPU(d, d.tracks[source], p))
+		})
 	}
-	return snapshot
+	return r
 }
 
 func (s *session) expireSlowFields() {
@@ -99,7 +112,7 @@ func (s *session) readGPU(d *device, t *track, p plan) gpu.Reading {
 	r := gpu.Reading{Device: d.Device, Samples: gpu.Samples{}, Instances: d.mig.instances(), Spreads: t.spreads}
 	failures := []status{d.trouble}
 	if d.handle != nil {
-		failures = s.readCalls(d.handle, gpu.VitalFields, r.Samples, p.now)
+		r.Samples, failures = maps.Clone(d.vitals.samples), d.vitals.failures
 	}
 	r.Condition = condition(r.Samples, failures)
 	slowDue := r.Condition != t.condition || !slices.Equal(t.slowFields, slices.Concat(p.slow, p.slowLinks)) ||

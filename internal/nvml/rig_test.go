@@ -94,6 +94,18 @@ func (r *rig) fail(word string, index int, ret status) {
 	})
 }
 
+// slow makes the calls that it picks take a while. With nil, none does.
+func (r *rig) slow(picks func(symbol string, gpu int) bool, each time.Duration) {
+	r.With(func(s *nvmltest.State) {
+		s.Delay = func(symbol string, gpu int) time.Duration {
+			if picks != nil && picks(symbol, gpu) {
+				return each
+			}
+			return 0
+		}
+	})
+}
+
 func valuesOf(samples gpu.Samples) map[gpu.Field]float64 {
 	values := map[gpu.Field]float64{}
 	for field, sample := range samples {

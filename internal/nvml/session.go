@@ -23,14 +23,18 @@ type session struct {
 	system  gpu.Samples
 	devices []*device
 	events  events
+	roll    rollCall
+	// movedIDs are the ids of field values that this driver has elsewhere.
+	movedIDs map[uint32]uint32
 }
 
 // device is one of NVML's GPUs.
 type device struct {
 	gpu.Device
-	// handle is nil while NVML will not open the GPU. trouble says why, or why it gives no UUID.
+	// handle is nil while NVML will not open the GPU, or it is stuck. trouble says why, or why it gives no UUID.
 	handle  gonvml.Device
 	trouble gonvml.Return
+	vitals  vitals
 	links   int
 	hasGPM  bool
 	mig     partitions
@@ -63,7 +67,7 @@ func newSession(api gonvml.Interface, xids *xidRing) (*session, error) {
 		}
 	}
 	if version, ok := ask(s, "nvmlSystemGetDriverVersion", api.SystemGetDriverVersion); ok {
-		s.system[fieldDriver] = gpu.Sample{Text: clean(version)}
+		s.system[fieldDriver], s.movedIDs = gpu.Sample{Text: clean(version)}, movedIDs(version)
 	}
 	if version, ok := ask(s, "nvmlSystemGetNVMLVersion", api.SystemGetNVMLVersion); ok {
 		s.system[fieldNVMLVersion] = gpu.Sample{Text: clean(version)}
@@ -74,7 +78,7 @@ func newSession(api gonvml.Interface, xids *xidRing) (*session, error) {
 	return s, nil
 }
 
-// has must be asked before any call. go-nvml binds lazily, so a function that an older driver lacks ends the process.
+// has must be asked before any call. An older driver lacks some functions, and go-nvml does not check.
 func (s *session) has(symbols ...string) bool {
 	for _, symbol := range symbols {
 		found, asked := s.symbols[symbol]
@@ -112,23 +116,18 @@ func (s *session) discover() error {
 	for index := len(s.devices); index < count; index++ {
 		s.devices = append(s.devices, &device{Device: gpu.Device{Index: index, Minor: gpu.Unnumbered}, tracks: map[*Source]*track{}})
 	}
-	for index, d := range s.devices {
-		handle, ret := s.api.DeviceGetHandleByIndex(index)
-		uuid := d.UUID
-		if d.trouble = ret; ret == gonvml.SUCCESS {
-			var said string
-			if said, d.trouble = handle.GetUUID(); d.trouble == gonvml.SUCCESS {
-				uuid = said
-			}
+	for index, a := range s.callRoll() {
+		d := s.devices[index]
+		if a.trouble != gonvml.SUCCESS {
+			a.uuid = d.UUID
 		}
 		switch {
-		case d.trouble == gonvml.ERROR_UNINITIALIZED, d.trouble == gonvml.ERROR_DRIVER_NOT_LOADED, d.trouble == gonvml.ERROR_LIB_RM_VERSION_MISMATCH:
-			return explain(d.trouble)
-		case ret != gonvml.SUCCESS:
-			d.handle = nil
-		case d.handle != handle || d.UUID != uuid:
-			s.open(d, handle, gpu.Device{UUID: uuid, Index: index, Minor: gpu.Unnumbered})
+		case a.trouble == gonvml.ERROR_UNINITIALIZED, a.trouble == gonvml.ERROR_DRIVER_NOT_LOADED, a.trouble == gonvml.ERROR_LIB_RM_VERSION_MISMATCH:
+			return explain(a.trouble)
+		case a.handle != nil && (d.handle != a.handle || d.UUID != a.uuid):
+			s.open(d, a.handle, gpu.Device{UUID: a.uuid, Index: index, Minor: gpu.Unnumbered})
 		}
+		d.handle, d.trouble, d.vitals = a.handle, a.trouble, a.vitals
 	}
 	if !slices.ContainsFunc(s.devices, func(d *device) bool { return !d.denied() }) {
 		return explain(s.devices[0].trouble)
@@ -141,7 +140,7 @@ func (s *session) open(d *device, handle gonvml.Device, bare gpu.Device) {
 		d.Device = bare
 	}
 	d.dropTracks(nil)
-	*d = device{Device: d.Device, handle: handle, trouble: d.trouble, tracks: d.tracks}
+	*d = device{Device: d.Device, handle: handle, tracks: d.tracks}
 	s.describe(d)
 	s.events.stale = true
 }
@@ -182,6 +181,7 @@ func (d *device) dropTracks(open requests) {
 
 // close ignores errors: they mean that the driver has gone already.
 func (s *session) close() {
+	s.roll.calls.Wait()
 	s.stopListening()
 	for _, d := range s.devices {
 		d.dropTracks(nil)

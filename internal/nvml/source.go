@@ -16,7 +16,7 @@ import (
 )
 
 // process is the library that the driver installed. NVML's state belongs to the whole process.
-var process = NewLibrary(gonvml.New(), os.DirFS("/"))
+var process = NewLibrary(binding{gonvml.New()}, os.DirFS("/"))
 
 // Source is one user's view of NVML. Read and XIDs may be called at the same time, but each from one goroutine only.
 type Source struct {
@@ -39,7 +39,7 @@ func (s *Source) Want(request gpu.Request) {
 
 // Read returns the latest values of every GPU. The error names the cause and the cure.
 func (s *Source) Read(ctx context.Context) (gpu.Snapshot, error) {
-	snapshot, err := native.Call(ctx, s.library.gate, func() (gpu.Snapshot, error) { return s.library.read(s) })
+	snapshot, err := s.library.read(ctx, s)
 	return snapshot, explainHang(err)
 }
 

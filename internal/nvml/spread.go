@@ -6,6 +6,8 @@ import (
 	"context"
 	"time"
 
+	gonvml "github.com/NVIDIA/go-nvml/pkg/nvml"
+
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 )
 
@@ -62,7 +64,11 @@ func (l *Library) sampleSpreads(ctx context.Context) {
 			wanted = wanted.With(request)
 		}
 		for _, d := range l.session.devices {
-			l.session.sampleSpreads(d, wanted.SpreadFields, all)
+			began := time.Now()
+			// A stuck GPU is set aside, or sampling it would keep the next roll call out of the gate.
+			if l.session.sampleSpreads(d, wanted.SpreadFields, all); time.Since(began) > lag {
+				d.handle, d.trouble = nil, gonvml.ERROR_TIMEOUT
+			}
 		}
 	})
 }

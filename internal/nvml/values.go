@@ -3,7 +3,9 @@
 package nvml
 
 import (
+	"cmp"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"time"
 
@@ -126,6 +128,21 @@ func withLinkThroughput(table map[gpu.Field]value) map[gpu.Field]value {
 	return table
 }
 
+// movedIDs is for the drivers from 575 until 580.82. They have three counters at ids that others
+// give to power smoothing, and settings of that at the counters' ids, as nvml.h of CUDA 12.9 shows.
+func movedIDs(driver string) map[uint32]uint32 {
+	var major, minor int
+	_, _ = fmt.Sscanf(driver, "%d.%d", &major, &minor)
+	if major < 575 || major > 580 || major == 580 && minor >= 82 {
+		return nil
+	}
+	return map[uint32]uint32{
+		gonvml.FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN:       251,
+		gonvml.FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN:       252,
+		gonvml.FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN: 253,
+	}
+}
+
 // query is one value that is wanted, and the place for it.
 type query struct {
 	value
@@ -154,7 +171,7 @@ func (s *session) readValues(d *device, queries []query, last map[counter]gpu.Sa
 	for i, q := range queries {
 		for _, id := range q.ids {
 			if !q.eachLink {
-				values = append(values, gonvml.FieldValue{FieldId: id, ScopeId: q.scope})
+				values = append(values, gonvml.FieldValue{FieldId: cmp.Or(s.movedIDs[id], id), ScopeId: q.scope})
 				continue
 			}
 			for link := range d.links {

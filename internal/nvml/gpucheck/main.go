@@ -52,6 +52,9 @@ func main() {
 
 func request(profiling bool) gpu.Request {
 	r := gpu.Request{Interval: time.Second, Processes: profiling}
+	if profiling {
+		r.Fields = append(r.Fields, fieldGPMSupport)
+	}
 	for _, q := range quantities {
 		if profiling || !q.field.IsProfiling() {
 			r.Fields = append(r.Fields, q.field)

@@ -167,6 +167,7 @@ func TestDisagreement(t *testing.T) {
 		"clocks_event_reasons_counters.sw_power_cap": scale(1420, 1e-3),
 		"ecc.errors.corrected.volatile.total":        func(r *gpu.Reading) { r.Samples[310] = r.Samples[312] },
 		"temperature.memory":                         func(r *gpu.Reading) { delete(r.Samples, 140) },
+		"engine activity":                            func(r *gpu.Reading) { r.Samples[fieldGPMSupport] = gpu.Sample{Value: 1} },
 		"pci.bus_id":                                 func(r *gpu.Reading) { r.Device.PCI = "0000:19:00.0" },
 		"NVLinks":                                    func(r *gpu.Reading) { r.Links.Up-- },
 	} {

@@ -52,9 +52,10 @@ func (q quantity) called(label string) quantity {
 func (q quantity) name() string { return cmp.Or(q.label, q.names[0]) }
 
 const (
-	fieldEnergy = 156
-	utilization = "utilization.gpu"
-	powerDraw   = "power.draw"
+	fieldGPMSupport = 94
+	fieldEnergy     = 156
+	utilization     = "utilization.gpu"
+	powerDraw       = "power.draw"
 )
 
 // nvidia-smi rounds mebibytes up and gives limits to a hundredth of a watt, where DCGM rounds both down.
@@ -127,10 +128,12 @@ type record struct {
 	numbers map[key][]float64
 	// energy is each GPU's first sample of it.
 	energy map[string]gpu.Sample
+	// hasGPM is true for a GPU that must give profiling metrics.
+	hasGPM map[string]bool
 }
 
 func newRecord(name string) *record {
-	return &record{name: name, texts: map[key]string{}, numbers: map[key][]float64{}, energy: map[string]gpu.Sample{}}
+	return &record{name: name, texts: map[key]string{}, numbers: map[key][]float64{}, energy: map[string]gpu.Sample{}, hasGPM: map[string]bool{}}
 }
 
 func (r *record) addGPU(uuid string) {
@@ -153,6 +156,7 @@ func (r *record) addSnapshot(snapshot gpu.Snapshot) {
 	for _, reading := range snapshot.GPUs {
 		uuid := reading.Device.UUID
 		r.addGPU(uuid)
+		r.hasGPM[uuid] = reading.Samples[fieldGPMSupport].Value == 1
 		for name, get := range identity {
 			r.texts[key{uuid, name}] = get(reading.Device)
 		}

@@ -84,7 +84,10 @@ func (t *table) row(uuid, name, theirs string, compare func(*record) cell) {
 
 func (t *table) numbers(uuid string, q quantity, optional bool) {
 	if theirs := t.theirs.numbers[key{uuid, q.names[0]}]; len(theirs) > 0 {
-		t.row(uuid, q.name(), span(theirs), func(r *record) cell { return compareNumbers(q, theirs, r.numbers[key{uuid, q.name()}], optional) })
+		t.row(uuid, q.name(), span(theirs), func(r *record) cell {
+			promised := q.field.IsProfiling() && r.hasGPM[uuid]
+			return compareNumbers(q, theirs, r.numbers[key{uuid, q.name()}], optional && !promised)
+		})
 	}
 }
 

@@ -5,6 +5,7 @@ package nvmltest
 import (
 	"encoding/binary"
 	"math"
+	"strings"
 	"time"
 
 	gonvml "github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -168,6 +169,13 @@ var (
 
 func (d *Driver) fill(gpu int, v *gonvml.FieldValue) {
 	value := d.machine.Read(gpu, wholeValues[v.FieldId])
+	if strings.HasPrefix(d.state.Version, "575.") || strings.HasPrefix(d.state.Version, "580.65.") {
+		if moved := map[uint32]int{251: 1422, 252: 1423, 253: 1424}[v.FieldId]; moved != 0 {
+			value = d.machine.Read(gpu, moved)
+		} else if v.FieldId >= 256 {
+			value = sim.Value{Number: 1} // a setting of power smoothing
+		}
+	}
 	switch id := linkValues[v.FieldId]; {
 	case id > 1200 && v.ScopeId == math.MaxUint32:
 		value = d.machine.Read(gpu, id)

@@ -54,6 +54,10 @@ type State struct {
 	Missing []string
 	// Fail, if it gives an error, answers a call in the driver's place.
 	Fail func(symbol string, gpu int) gonvml.Return
+	// Delay, if set, is how long a call takes.
+	Delay func(symbol string, gpu int) time.Duration
+	// Version is the driver's.
+	Version string
 	// Unprivileged is a user who may not list GPU instances.
 	Unprivileged bool
 	// NewestMetric, if set, makes any later GPM metric fail the call that it is in.
@@ -70,7 +74,7 @@ type State struct {
 // New returns a driver whose scenario begins at start.
 func New(tb testing.TB, scenario sim.Scenario, start time.Time) *Driver {
 	d := &Driver{
-		tb: tb, exported: map[string]bool{}, state: State{Bound: scenario.Node.GPUs, Calls: map[string]int{}},
+		tb: tb, exported: map[string]bool{}, state: State{Bound: scenario.Node.GPUs, Version: sim.DriverVersion, Calls: map[string]int{}},
 		sets: map[*mock.EventSet]*eventSet{}, samples: map[gonvml.GpmSample]*sample{},
 	}
 	d.machine = sim.NewMachine(scenario, start, observer{d})
@@ -80,8 +84,10 @@ func New(tb testing.TB, scenario sim.Scenario, start time.Time) *Driver {
 	count, byIndex := d.export("nvmlDeviceGetCount_v2", System), d.export("nvmlDeviceGetHandleByIndex_v2", System)
 	api := &mock.Interface{
 		InitFunc: d.start, ShutdownFunc: d.shutDown,
-		ExtensionsFunc:             func() gonvml.ExtendedInterface { return &mock.ExtendedInterface{LookupSymbolFunc: d.lookUp} },
-		SystemGetDriverVersionFunc: constant(d, "nvmlSystemGetDriverVersion", System, sim.DriverVersion),
+		ExtensionsFunc: func() gonvml.ExtendedInterface { return &mock.ExtendedInterface{LookupSymbolFunc: d.lookUp} },
+		SystemGetDriverVersionFunc: getter(d, "nvmlSystemGetDriverVersion", System, func() (string, gonvml.Return) {
+			return d.state.Version, gonvml.SUCCESS
+		}),
 		DeviceGetCountFunc: func() (n int, ret gonvml.Return) {
 			ret = count(func() gonvml.Return { n = d.listed; return gonvml.SUCCESS })
 			return n, ret
@@ -188,6 +194,11 @@ func (d *Driver) export(symbol string, gpu int) entry {
 	return func(body func() gonvml.Return) gonvml.Return {
 		d.enter(symbol)
 		defer d.mu.Unlock()
+		if delay := d.state.Delay; delay != nil {
+			d.mu.Unlock()
+			time.Sleep(delay(symbol, gpu))
+			d.mu.Lock()
+		}
 		if !d.exported[symbol] || d.state.Inits == 0 {
 			d.tb.Errorf("%s is called without being looked up, or while NVML is shut down", symbol)
 			return gonvml.ERROR_UNINITIALIZED

@@ -3,8 +3,9 @@
 
 static int started;
 
-int nvmlInit_v2(void) { return started++, 0; }
-int nvmlShutdown(void) { return started--, 0; }
+// Version 455 does not match the kernel driver.
+int nvmlInit_v2(void) { return VERSION == 455 ? 18 : (started++, 0); }
+int nvmlShutdown(void) { return started ? (started--, 0) : 1; }
 const char *nvmlErrorString(int code) { return "error"; }
 int nvmlSystemGetDriverVersion(char *text, unsigned size) { return snprintf(text, size, "%d", VERSION), 0; }
 int nvmlDeviceGetCount_v2(unsigned *count) { return *count = 1, 0; }
