@@ -148,10 +148,11 @@ func TestSlowCallsDoNotAddUpToAHang(t *testing.T) {
 		// The mock fails the test if a reading goes on with the handles of an NVML that has been shut down.
 		other := r.library.Open(gpu.Request{})
 		defer other.Close()
-		time.AfterFunc(time.Until(r.began.Add(2*time.Minute+native.Timeout+time.Millisecond)), func() {
+		go func() {
+			r.until(2*time.Minute + native.Timeout + time.Millisecond)
 			assert.NoError(t, other.Release(r.Context()))
 			r.slow(nil, 0)
-		})
+		}()
 		assert.Len(t, r.readAt(2*time.Minute).GPUs, 8)
 		assert.Equal(t, 2, r.state().Calls["nvmlInit_v2"])
 	})
@@ -245,7 +246,7 @@ func TestSymbolsAreInTheHeader(t *testing.T) {
 		assert.Greater(t, len(r.library.session.symbols), 70)
 		for symbol := range r.library.session.symbols {
 			assert.True(t, declared[symbol], symbol)
-			assert.True(t, strings.Contains(string(forwarded), "FORWARD("+symbol+")"), "a call of %s would keep the library loaded", symbol)
+			assert.Contains(t, string(forwarded), "FORWARD("+symbol+")", "a call of %s would keep the library loaded", symbol)
 		}
 	})
 }
