@@ -33,9 +33,9 @@ func TestAGPUThatIsLeftOutHasNoSeriesEventOrVerdict(t *testing.T) {
 				r.stop()
 				r.all, r.config.Devices = nil, devices
 				r.start()
-				assert.False(t, slices.ContainsFunc(r.request.Fields, gpu.Field.IsProfiling))
+				assert.False(t, slices.ContainsFunc(r.asked().Fields, gpu.Field.IsProfiling))
 				r.until(5 * time.Minute)
-				assert.Equal(t, []string{sim.UUID(1), sim.UUID(3)}, r.request.Unprofiled)
+				assert.Equal(t, []string{sim.UUID(1), sim.UUID(3)}, r.asked().Unprofiled)
 				assert.Equal(t, []string{"0", "2"}, r.latest().Where("gpu.sm.utilization").Attr("gpu.index"))
 				assert.Empty(t, slices.Concat(r.points().Where("", "gpu.index", "1"), r.points().Where("", "gpu.index", "3")))
 				assert.Equal(t, []string{"31"}, r.sent("").Attr("gpu.xid.code"))

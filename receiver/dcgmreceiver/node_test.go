@@ -83,7 +83,7 @@ func TestEachLink(t *testing.T) {
 	const scenario = `{node: {gpus: 1}, faults: [{kind: links_down, gpu: 0, count: 2}, {kind: set, gpu: 0, fields: {1011: 1600, 499: 5}}]}`
 	simulate(t, scenario, func(r *rig) {
 		r.start()
-		assert.Empty(t, r.request.LinkFields, "links are opt-in")
+		assert.Empty(t, r.asked().LinkFields, "links are opt-in")
 		assert.Empty(t, r.latest().Where("", "gpu.link.id", "0"))
 		r.stop()
 
@@ -158,13 +158,13 @@ func TestFastSamples(t *testing.T) {
 			}
 		}
 		r.start()
-		assert.Empty(t, r.request.SpreadFields, "they are opt-in")
+		assert.Empty(t, r.asked().SpreadFields, "they are opt-in")
 		r.stop()
 
 		r.config.FastSamplingInterval = 100 * time.Millisecond
 		r.start()
-		assert.Equal(t, []gpu.Field{157, 203, 252}, r.request.SpreadFields)
-		assert.Equal(t, 100*time.Millisecond, r.request.SpreadInterval)
+		assert.Equal(t, []gpu.Field{157, 203, 252}, r.asked().SpreadFields)
+		assert.Equal(t, 100*time.Millisecond, r.asked().SpreadInterval)
 		assert.Equal(t, []float64{100, 300, 700}, r.latest().Where("gpu.sampled.power").Values())
 		assert.Equal(t, map[string]float64{"gpu.sampled.utilization min": 0, "gpu.sampled.utilization mean": 0.5, "gpu.sampled.utilization max": 1},
 			bySeries(r.latest().Where("gpu.sampled.utilization")))

@@ -160,6 +160,12 @@ func (r *rig) latest() (points pdatatest.Items) {
 	return points
 }
 
+// asked is what the receiver last wanted of the source.
+func (r *rig) asked() (request gpu.Request) {
+	r.locked(func() { request = r.request })
+	return request
+}
+
 func (r *rig) points() (points pdatatest.Items) {
 	r.locked(func() { points = pdatatest.Points(r.all...) })
 	return points
