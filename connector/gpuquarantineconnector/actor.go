@@ -153,7 +153,7 @@ func (a *actor) list(term context.Context) error {
 			a.done(term, node, d)
 		}
 	}
-	a.follower.add(term, nodes...)
+	a.follower.add(term, true, nodes...)
 	return nil
 }
 
@@ -189,7 +189,7 @@ func (a *actor) done(term context.Context, node policy.Node, d policy.Decision) 
 	if a.tell(term, d); d.Outcome == policy.Taken {
 		a.told[node.Name] = told{outcome: policy.Kept, cause: policy.CauseFault}
 	}
-	a.follower.add(term, node)
+	a.follower.add(term, false, node)
 }
 
 func (a *actor) tell(ctx context.Context, d policy.Decision) {

@@ -200,6 +200,8 @@ func (c KubernetesConfig) Validate() error {
 	p.name("taint::value", c.Taint.Value, validation.IsValidLabelValue(c.Taint.Value))
 	// NoExecute would end every pod of the node, whatever its disruption budget.
 	p.oneOf("taint::effect", c.Taint.Effect, string(corev1.TaintEffectNoSchedule), string(corev1.TaintEffectPreferNoSchedule))
+	p.unless(!c.Evict || c.Taint.Effect != string(corev1.TaintEffectPreferNoSchedule),
+		"evict needs taint::effect: NoSchedule, or pods would come back to the node and be evicted without end")
 	for _, pattern := range c.GPUResources {
 		_, err := path.Match(pattern, "")
 		p.unless(err == nil && strings.Contains(pattern, "/"), "gpu_resources has %q, which is not a name or a pattern such as nvidia.com/gpu*", pattern)

@@ -112,6 +112,16 @@ func TestMetricsAlone(t *testing.T) {
 	})
 }
 
+func TestTheBootTimeOfAnEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, uncapped)
+		r.fail("n1", labels{"gpu.node.boot_time": time.Now().Unix() - 20})
+		r.fail("n2", labels{"gpu.node.boot_time": time.Now().Unix() - 600})
+		r.fail("n3", labels{"gpu.node.boot_time": time.Now().UnixMilli()})
+		assert.Equal(t, []string{"n1 held boot_grace", "n2 taken fault", "n3 taken fault"}, r.story())
+	})
+}
+
 func TestOtherSignalsDoNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, "{dry_run: false, act_on: {gpu: degraded, rdma: degraded}}")
@@ -263,6 +273,13 @@ func TestEachPodIsToldOfOnce(t *testing.T) {
 		r.wait(5 * time.Minute)
 		assert.Equal(t, []string{"n1 taken fault", "n1 held disruption_budget"}, r.story())
 		assert.Equal(t, `Pod ml/train on node "n1" was left as it is.`, r.events().Where("", "k8s.pod.name", "train").Last().Body)
+
+		var n1 policy.Node
+		r.with(func() { n1 = r.nodes["n1"]; delete(r.nodes, "n1") })
+		r.wait(time.Minute)
+		r.with(func() { r.nodes["n1"] = n1 })
+		r.wait(time.Minute)
+		assert.Len(t, r.events().Where("", "k8s.pod.name", "train"), 2, "nothing is kept of a deleted node")
 	})
 }
 

@@ -21,19 +21,22 @@ type follower struct {
 	pendingMu sync.Mutex
 	term      context.Context
 	pending   map[string]policy.Node
+	// whole is set if pending has all the nodes that there are.
+	whole bool
 }
 
 func newFollower(q *quarantine) *follower {
 	return &follower{quarantine: q, added: make(signal, 1), pods: map[string][]policy.Decision{}, pending: map[string]policy.Node{}}
 }
 
-func (f *follower) add(term context.Context, nodes ...policy.Node) {
+// add takes some of the nodes, or the whole list.
+func (f *follower) add(term context.Context, whole bool, nodes ...policy.Node) {
 	if f == nil {
 		return
 	}
 	f.pendingMu.Lock()
 	defer f.pendingMu.Unlock()
-	f.term = term
+	f.term, f.whole = term, f.whole || whole
 	for _, node := range nodes {
 		f.pending[node.Name] = node
 	}
@@ -48,9 +51,12 @@ func (f *follower) run(ctx context.Context) {
 		case <-f.added:
 		}
 		f.pendingMu.Lock()
-		term, nodes := f.term, maps.Clone(f.pending)
-		clear(f.pending)
+		term, nodes, whole := f.term, f.pending, f.whole
+		f.pending, f.whole = map[string]policy.Node{}, false
 		f.pendingMu.Unlock()
+		if whole {
+			maps.DeleteFunc(f.pods, func(name string, _ []policy.Decision) bool { return nodes[name].Name == "" })
+		}
 
 		var failure error
 		for _, name := range slices.Sorted(maps.Keys(nodes)) {

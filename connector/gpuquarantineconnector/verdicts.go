@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	metricBootTime = "gpu.node.boot_time"
+	// nameBootTime is that of a metric, and of an attribute of events.
+	nameBootTime = "gpu.node.boot_time"
 
 	keyType    = "hw.type"
 	keyState   = "hw.state"
@@ -120,6 +121,9 @@ func changeOf(record plog.LogRecord) (policy.Change, bool) {
 	}
 	c := policy.Change{Source: sourceOf(attributes), Verdict: v.verdict(attributes), Time: record.Timestamp().AsTime(), Observed: record.ObservedTimestamp().AsTime()}
 	c.State = health.State(text(attributes, keyState))
+	if seconds, err := strconv.ParseFloat(text(attributes, nameBootTime), 64); err == nil {
+		c.Boot = pastTime(seconds, max(record.Timestamp(), record.ObservedTimestamp()))
+	}
 	// An event is also sent when only the action changes.
 	if text(attributes, v.previousState) != string(c.State) {
 		c.Since = c.Time
@@ -181,7 +185,7 @@ func (all *collections) of(point pmetric.NumberDataPoint) *collection {
 
 func (all *collections) addMetric(m pmetric.Metric) {
 	since, isSince := vocabularyWhere(func(v vocabulary) bool { return v.since == m.Name() })
-	if !isSince && m.Name() != gpu.MetricStatus && m.Name() != metricBootTime {
+	if !isSince && m.Name() != gpu.MetricStatus && m.Name() != nameBootTime {
 		return
 	}
 	points := pmetric.NewNumberDataPointSlice()
@@ -199,10 +203,10 @@ func (all *collections) addMetric(m pmetric.Metric) {
 		case ended:
 		case isSince:
 			verdict := since.verdict(point.Attributes())
-			verdict.Since = pastTime(value, point)
+			verdict.Since = pastTime(value, point.Timestamp())
 			all.of(point).details[verdict.Device] = verdict
 		default:
-			all.of(point).Boot = pastTime(value, point)
+			all.of(point).Boot = pastTime(value, point.Timestamp())
 		}
 	}
 }
@@ -227,9 +231,9 @@ func (all *collections) addStatus(point pmetric.NumberDataPoint, set bool) {
 	}
 }
 
-// pastTime reads Unix seconds. It is zero for a value that cannot be the time of something before the point.
-func pastTime(seconds float64, point pmetric.NumberDataPoint) time.Time {
-	if seconds > 0 && seconds <= float64(point.Timestamp().AsTime().Add(time.Minute).Unix()) {
+// pastTime reads Unix seconds. It is zero for a value that cannot be the time of something before the report.
+func pastTime(seconds float64, reported pcommon.Timestamp) time.Time {
+	if seconds > 0 && seconds <= float64(reported.AsTime().Add(time.Minute).Unix()) {
 		return time.UnixMicro(int64(seconds * 1e6))
 	}
 	return time.Time{}

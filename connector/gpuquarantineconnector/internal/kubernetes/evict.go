@@ -88,7 +88,9 @@ func (k *Kubernetes) holdsGPUs(ctx context.Context, pod *corev1.Pod) (bool, erro
 			continue
 		}
 		claim, err := k.client.ResourceV1().ResourceClaims(pod.Namespace).Get(ctx, *name, metav1.GetOptions{})
-		if err != nil {
+		if apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
 			return false, err
 		}
 		if allocation := claim.Status.Allocation; allocation != nil && slices.ContainsFunc(allocation.Devices.Results, isGPU) {

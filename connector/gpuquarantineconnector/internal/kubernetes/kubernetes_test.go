@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector/internal/policy"
@@ -35,16 +34,16 @@ var (
 type fixture struct {
 	*Kubernetes
 	t   *testing.T
-	api *fake.Clientset
+	api fakeAPI
 }
 
 func newFixture(t *testing.T, objects ...runtime.Object) fixture {
-	api := fake.NewSimpleClientset(append(objects, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", ResourceVersion: "1"}})...)
+	api := newFakeAPI(t, append(objects, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", ResourceVersion: "1"}})...)
 	return fixture{New(api, Options{Taint: ourTaint, GPUResources: []string{"nvidia.com/gpu*", "nvidia.com/mig-*"}}), t, api}
 }
 
 func (f fixture) node() *corev1.Node {
-	node, err := f.api.Tracker().Get(nodesAPI, "", "a")
+	node, err := f.api.tracker.Get(nodesAPI, "", "a")
 	require.NoError(f.t, err)
 	return node.(*corev1.Node)
 }
@@ -52,7 +51,7 @@ func (f fixture) node() *corev1.Node {
 func (f fixture) edit(change func(*corev1.Node)) policy.Node {
 	node := f.node()
 	change(node)
-	require.NoError(f.t, f.api.Tracker().Update(nodesAPI, node, ""))
+	require.NoError(f.t, f.api.tracker.Update(nodesAPI, node, ""))
 	return f.read(node)
 }
 
@@ -169,7 +168,7 @@ func TestOnlyPodsThatHoldGPUsAreEvicted(t *testing.T) {
 	const gpu = "nvidia.com/gpu"
 	claiming := func(name string) func(*corev1.Pod) {
 		return func(p *corev1.Pod) {
-			p.Status.ResourceClaimStatuses = []corev1.PodResourceClaimStatus{{ResourceClaimName: &name}}
+			p.Status.ResourceClaimStatuses = []corev1.PodResourceClaimStatus{{ResourceClaimName: new("deleted")}, {ResourceClaimName: &name}}
 		}
 	}
 	tolerant := func(created time.Time) func(*corev1.Pod) {
@@ -217,7 +216,7 @@ func TestOnlyPodsThatHoldGPUsAreEvicted(t *testing.T) {
 
 func TestOneInstanceHoldsTheLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		api := fake.NewSimpleClientset()
+		api := newFakeAPI(t)
 		var down atomic.Bool
 		api.PrependReactor("*", "leases", func(clienttesting.Action) (bool, runtime.Object, error) { return down.Load(), nil, errors.New("down") })
 		var running sync.WaitGroup

@@ -35,6 +35,8 @@ type Change struct {
 	Verdict
 	// Time is when its cause occurred, and Observed when the agent made the event.
 	Time, Observed time.Time
+	// Boot is zero if the event does not give it.
+	Boot time.Time
 }
 
 // Refusal is why verdicts were ignored. It is empty if they were not.
@@ -51,7 +53,9 @@ const (
 
 // reporter is what has been heard from one node. Its times are by that node's clock.
 type reporter struct {
-	heard, boot time.Time
+	heard time.Time
+	// bootHeard is when boot was last given.
+	boot, bootHeard time.Time
 	// collected is the time of the latest collection of each class.
 	collected map[Class]time.Time
 	devices   map[Device]*device
@@ -64,6 +68,9 @@ type device struct {
 	changed time.Time
 	// soundSince begins the unbroken time for which it has been no bar to a release. It is zero while it is one.
 	soundSince time.Time
+	// fault is its latest verdict that takes a node out, and faultEnded is zero while that stands.
+	fault      Verdict
+	faultEnded time.Time
 }
 
 // fresh allows for a clock that is ahead as much as for one that is behind.
@@ -81,6 +88,9 @@ func (p *Policy) admit(source Source, at, now time.Time) (*reporter, Refusal) {
 	case r == nil && len(p.fleet) >= maxNodes:
 		return nil, OverLimit
 	case r == nil:
+		if len(p.fleet) == 0 {
+			p.listening = now
+		}
 		r = &reporter{collected: map[Class]time.Time{}, devices: map[Device]*device{}}
 		p.fleet[source] = r
 	}
@@ -96,14 +106,21 @@ func (r *reporter) device(id Device) *device {
 	return r.devices[id]
 }
 
+// hearBoot ignores a report that a later one has overtaken.
+func (r *reporter) hearBoot(boot, at time.Time) {
+	if !boot.IsZero() && !at.Before(r.bootHeard) {
+		r.boot, r.bootHeard = boot, at
+	}
+}
+
 // Collected takes in a node's metrics.
 func (p *Policy) Collected(c Collection, now time.Time) Refusal {
 	r, refusal := p.admit(c.Source, c.Time, now)
 	if r == nil {
 		return refusal
 	}
-	if !c.Boot.IsZero() && !c.Time.Before(r.collected[GPU]) {
-		r.boot, r.collected[GPU] = c.Boot, c.Time
+	if r.hearBoot(c.Boot, c.Time); !c.Boot.IsZero() {
+		r.collected[GPU] = later(r.collected[GPU], c.Time)
 	}
 	for _, v := range c.Verdicts {
 		if len(p.settings.States[v.Class]) == 0 && v.Class != GPU {
@@ -144,6 +161,7 @@ func (p *Policy) Changed(c Change, now time.Time) Refusal {
 	case !c.Time.After(d.changed) || known.Before(d.heard):
 		return Replayed
 	default:
+		r.hearBoot(c.Boot, known)
 		p.update(d, c.Verdict, known)
 		d.changed = c.Time
 		return ""
@@ -168,6 +186,11 @@ func (p *Policy) update(d *device, v Verdict, at time.Time) {
 	case d.soundSince.IsZero() || at.Sub(d.heard) > p.settings.MaxAge:
 		d.soundSince = at
 	}
+	if p.settings.takesOut(v) {
+		d.fault, d.faultEnded = v, time.Time{}
+	} else if d.faultEnded.IsZero() {
+		d.faultEnded = at
+	}
 	d.Verdict, d.heard = v, at
 }
 
@@ -180,6 +203,32 @@ func (p *Policy) faults(r *reporter, now time.Time) (faults []Verdict) {
 	}
 	slices.SortFunc(faults, byUrgency)
 	return faults
+}
+
+// onsetsOn gives when each kind of fault began on the node. It includes those of a silent node, and those that have just ended.
+// Nodes report one by one, so the last few with a common fault would otherwise seem to be alone with it.
+func (p *Policy) onsetsOn(r *reporter, now time.Time) (onsets map[kind]time.Time) {
+	for _, d := range r.devices {
+		if d.fault.State == "" || !d.faultEnded.IsZero() && !p.fresh(d.faultEnded, now) {
+			continue
+		}
+		if onsets == nil {
+			onsets = map[kind]time.Time{}
+		}
+		if first, ok := onsets[d.fault.kind()]; !ok || d.fault.Since.Before(first) {
+			onsets[d.fault.kind()] = d.fault.Since
+		}
+	}
+	return onsets
+}
+
+func (r *reporter) hasGPUs() bool {
+	for id := range r.devices {
+		if id.Class == GPU {
+			return true
+		}
+	}
+	return false
 }
 
 // present reports whether a device was in the latest collection of its class.
@@ -224,11 +273,11 @@ func (p *Policy) settled(r *reporter, record Record, now time.Time) bool {
 	return heard
 }
 
-// bootTime is not known for a node that may have rebooted since its last collection.
-// For one that has never sent any, the scheduler's word is taken.
+// bootTime is not known for a node that may have rebooted since it last gave it, or since its last collection.
+// For one that has sent neither, the scheduler's word is taken.
 func (p *Policy) bootTime(r *reporter, node Node, now time.Time) (boot time.Time, known bool) {
-	if collected, ok := r.collected[GPU]; ok {
-		return cmp.Or(r.boot, node.UpSince), p.fresh(collected, now)
+	if heard := later(r.bootHeard, r.collected[GPU]); !heard.IsZero() {
+		return cmp.Or(r.boot, node.UpSince), p.fresh(heard, now)
 	}
 	return node.UpSince, !node.UpSince.IsZero()
 }
@@ -239,6 +288,7 @@ func (p *Policy) forget(now time.Time) {
 		maps.DeleteFunc(r.devices, func(_ Device, d *device) bool { return gone(d.heard) })
 		return gone(r.heard) || source.Cluster != p.cluster
 	})
+	maps.DeleteFunc(p.erased, func(t take, _ bool) bool { return !t.recent(now) })
 }
 
 func later(a, b time.Time) time.Time {

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"sort"
 	"time"
@@ -36,6 +37,7 @@ const (
 	CauseUnknownNode    Cause = "unknown_node"
 	CauseUnreadable     Cause = "unreadable_record"
 	CauseBootGrace      Cause = "boot_grace"
+	CauseStarting       Cause = "starting"
 	CauseSameFault      Cause = "same_fault"
 	CauseMaxOut         Cause = "max_out"
 	CauseMaxPerHour     Cause = "max_per_hour"
@@ -87,25 +89,49 @@ type Policy struct {
 	cluster string
 	fleet   map[Source]*reporter
 	nodes   map[string]Node
+	// erased has the recent takes that are in no record any more, as when an autoscaler has deleted the node.
+	erased map[take]bool
+	// listening is when the first of the fleet was heard.
+	listening time.Time
 }
+
+type take struct {
+	node string
+	at   int64
+}
+
+func (t take) recent(now time.Time) bool { return now.Sub(time.Unix(t.at, 0)).Abs() <= time.Hour }
 
 // New returns a Policy that has heard nothing.
 func New(settings Settings) *Policy {
-	return &Policy{settings: settings, fleet: map[Source]*reporter{}, nodes: map[string]Node{}}
+	return &Policy{settings: settings, fleet: map[Source]*reporter{}, nodes: map[string]Node{}, erased: map[take]bool{}}
 }
 
 // Sync takes the scheduler's whole list of nodes.
 func (p *Policy) Sync(cluster string, nodes []Node, now time.Time) {
 	p.cluster = cluster
-	clear(p.nodes)
+	gone := maps.Clone(p.nodes)
 	for _, node := range nodes {
 		p.Update(node)
+		delete(gone, node.Name)
+	}
+	for name := range gone {
+		p.Update(Node{Name: name})
+		delete(p.nodes, name)
 	}
 	p.forget(now)
 }
 
 // Update takes the scheduler's word on one node.
-func (p *Policy) Update(node Node) { p.nodes[node.Name] = node }
+func (p *Policy) Update(node Node) {
+	for _, at := range p.nodes[node.Name].Record.Taken {
+		p.erased[take{node.Name, at}] = true
+	}
+	for _, at := range node.Record.Taken {
+		delete(p.erased, take{node.Name, at})
+	}
+	p.nodes[node.Name] = node
+}
 
 // Cluster is the one whose verdicts count.
 func (p *Policy) Cluster() string { return p.cluster }
@@ -139,14 +165,12 @@ func (p *Policy) survey(now time.Time) survey {
 		if _, known := p.nodes[source.Node]; !known && p.settings.AnyNode {
 			p.Update(Node{Name: source.Node})
 		}
-		faults := p.faults(r, now)
-		if len(faults) > 0 {
+		if faults := p.faults(r, now); len(faults) > 0 {
 			s.faulty[source.Node] = faults
 		}
-		for i, v := range faults {
-			_, known := p.nodes[source.Node]
-			if known && !slices.ContainsFunc(faults[:i], func(other Verdict) bool { return other.kind() == v.kind() }) {
-				s.onsets[v.kind()] = append(s.onsets[v.kind()], v.Since)
+		if _, known := p.nodes[source.Node]; known {
+			for kind, since := range p.onsetsOn(r, now) {
+				s.onsets[kind] = append(s.onsets[kind], since)
 			}
 		}
 	}
@@ -154,10 +178,15 @@ func (p *Policy) survey(now time.Time) survey {
 		slices.SortFunc(times, time.Time.Compare)
 	}
 	for name, node := range p.nodes {
-		if node.HasGPUs || !node.Record.empty() || p.fleet[Source{p.cluster, name}] != nil {
+		if r := p.fleet[Source{p.cluster, name}]; node.HasGPUs || !node.Record.empty() || r != nil && r.hasGPUs() {
 			s.size++
 		}
 		s.lastHour += len(node.Record.takenAfter(now.Add(-time.Hour)))
+	}
+	for t := range p.erased {
+		if t.recent(now) {
+			s.lastHour++
+		}
 	}
 	return s
 }
@@ -211,8 +240,8 @@ func (s survey) memory() time.Duration { return max(s.settings.FlapWindow, time.
 func (s survey) whileOut(node Node, r *reporter, faults []Verdict) Decision {
 	record, news := node.Record.noting(faults, r, s.now)
 	switch {
-	case len(faults) == 0 && !record.Flapping && s.settled(r, record, s.now):
-		record.Out = false
+	case len(faults) == 0 && !record.Flapping && !node.Rebooting && s.settled(r, record, s.now):
+		record.Out, record.Faults = false, nil
 		return Decision{Outcome: Released, Cause: CauseRecovered, Detail: fmt.Sprint("it has been ok for ", s.settings.SettleTime), Record: &record}
 	case news || !record.Out:
 		record.Out = true
@@ -230,7 +259,7 @@ func (s survey) whileFaulty(node Node, r *reporter, faults []Verdict) Decision {
 		return Decision{Outcome: Held, Cause: CauseAlreadyHandled, Fault: faults[0], Detail: "it has been out for this same fault"}
 	}
 	// A fault of the node's own is not excused by one that it shares with many.
-	fault := news[max(slices.IndexFunc(news, func(v Verdict) bool { return s.crowd(v) == 0 }), 0)]
+	fault := news[max(slices.IndexFunc(news, func(v Verdict) bool { return s.crowd(v) == 0 && !s.tooSoon(v) }), 0)]
 	if cause, detail := s.obstacle(node, r, fault); cause != "" {
 		return Decision{Outcome: Held, Cause: cause, Fault: fault, Detail: detail}
 	}
@@ -256,6 +285,8 @@ func (s survey) obstacle(node Node, r *reporter, fault Verdict) (Cause, string) 
 		return CauseBootGrace, fmt.Sprint("it booted less than ", grace, " ago")
 	case s.crowd(fault) > 0:
 		return CauseSameFault, fmt.Sprintf("%d of %d nodes have the same fault, so look for a common cause", s.crowd(fault), s.size)
+	case s.tooSoon(fault):
+		return CauseStarting, "the fault is older than all that has been heard, and the other nodes must tell whether they have it too"
 	case s.out >= s.settings.MaxOut.of(s.size, 1):
 		return CauseMaxOut, fmt.Sprintf("%d of %d nodes are out, which is all that max_out allows", s.out, s.size)
 	case s.lastHour >= s.settings.MaxPerHour.of(s.size, 1):
@@ -269,9 +300,17 @@ func (s survey) crowd(fault Verdict) int {
 	onsets, window := s.onsets[fault.kind()], s.settings.SameFaultWindow
 	first := sort.Search(len(onsets), func(i int) bool { return fault.Since.Sub(onsets[i]) <= window })
 	end := sort.Search(len(onsets), func(i int) bool { return onsets[i].Sub(fault.Since) > window })
-	// Two nodes are not many, however small the cluster.
-	if n := end - first; n > s.settings.SameFaultNodes.of(s.size, 2) {
+	if n := end - first; n > s.few() {
 		return n
 	}
 	return 0
+}
+
+// few is at least two nodes, however small the cluster.
+func (s survey) few() int { return s.settings.SameFaultNodes.of(s.size, 2) }
+
+// tooSoon reports whether a fault may be one that was held as common before a restart. Each node reports within half of MaxAge.
+func (s survey) tooSoon(fault Verdict) bool {
+	return s.size > s.few() && s.now.Sub(s.listening) < s.settings.MaxAge/2 &&
+		!fault.Since.IsZero() && s.listening.Sub(fault.Since) > s.settings.MaxAge
 }

@@ -339,7 +339,7 @@ func TestManyNodesWithTheSameFault(t *testing.T) {
 	for i := range 198 {
 		c.set(name(i), ok(0))
 	}
-	assert.Equal(t, taken, c.act()["n198"], "it alone has not recovered")
+	assert.Equal(t, taken, c.pass(2 * time.Minute)["n198"], "it alone has not recovered")
 }
 
 func TestTheCapsHoldWhateverHappens(t *testing.T) {

@@ -37,8 +37,10 @@ type Node struct {
 	Exempt  bool
 	// UpSince is no earlier than its boot. It is zero if the scheduler cannot tell.
 	UpSince time.Time
-	Holder  Holder
-	Record  Record
+	// Rebooting is set while a reboot or a power-down that a person has ordered may rely on its being out.
+	Rebooting bool
+	Holder    Holder
+	Record    Record
 	// Unreadable says why its record could not be read.
 	Unreadable error
 }
@@ -51,7 +53,7 @@ type Record struct {
 	// Flapping leaves the release to a person.
 	Flapping bool    `json:"flapping,omitempty"`
 	Taken    []int64 `json:"taken,omitempty"`
-	// Faults are those that the node was last out for. It is not taken for them again.
+	// Faults are those that the node is out for, or was when somebody else released it. It is not taken for them again.
 	Faults []Fault `json:"faults,omitempty"`
 	// Devices is how many the node had.
 	Devices map[Class]int `json:"devices,omitempty"`

@@ -1,6 +1,8 @@
 package slurm
 
 import (
+	"fmt"
+	"hash/crc32"
 	"regexp"
 	"slices"
 	"strconv"
@@ -8,11 +10,15 @@ import (
 	"time"
 
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector/internal/policy"
+	"github.com/otelcolgpu/otelcol-gpu/internal/clip"
 )
 
 const (
-	// reasonPrefix marks a drain as ours.
-	reasonPrefix = "gpu_quarantine: "
+	// reasonPrefix begins the reason of our drains, and flappingPrefix follows it if a person must release the node.
+	reasonPrefix   = "gpu_quarantine: "
+	flappingPrefix = "keeps failing, resume by hand: "
+	// maxReason is what the accounting database keeps.
+	maxReason = 255
 	// recordPrefix begins our part of a node's comment.
 	recordPrefix = "gpu_quarantine="
 	exemptWord   = "gpu_quarantine_exempt"
@@ -23,8 +29,9 @@ const (
 var (
 	// plainName cannot be read as an option, a list or a range.
 	plainName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
-	// signature is what scontrol adds to a reason: who set it, and when.
-	signature     = regexp.MustCompile(` \[[^\[\]]*@[^\[\]]*\]$`)
+	// additions are what Slurm appends to a reason: the steps of a reboot, and who set it and when.
+	additions     = regexp.MustCompile(`(?i)( : reboot (requested|asap|issued|timed out))*( \[[^\[\]]*@[^\[\]]*\])?$`)
+	ourReason     = regexp.MustCompile(`^` + reasonPrefix + `(` + flappingPrefix + `)?(.*) #[0-9a-f]{8}$`)
 	gpuGres       = regexp.MustCompile(`(^|,)gpu($|[:,(])`)
 	storedComment = regexp.MustCompile(` ?` + recordPrefix + `(\{.*\})`)
 )
@@ -76,10 +83,11 @@ func newNode(name string, fields map[string]string) node {
 	is := func(wanted ...string) bool {
 		return slices.ContainsFunc(states, func(state string) bool { return slices.Contains(wanted, state) })
 	}
-	reason, ours := strings.CutPrefix(fields["Reason"], reasonPrefix)
-	switch {
+	switch said, ours := parseReason(name, fields["Reason"]); {
 	case ours && is("DRAIN"):
-		n.Holder, n.Record.Reason = policy.Us, signature.ReplaceAllString(reason, "")
+		n.Holder, n.Record.Reason, n.Record.Flapping = policy.Us, said.Reason, said.Flapping
+		// `scontrol reboot ASAP` relies on a drain that it finds.
+		n.Rebooting = is("REBOOT_REQUESTED", "REBOOT_ISSUED", "POWER_DOWN")
 	case is("DRAIN", "DOWN", "FAIL", "FUTURE"):
 		n.Holder = policy.Other
 	}
@@ -87,6 +95,28 @@ func newNode(name string, fields map[string]string) node {
 		n.UpSince = time.Unix(boot, 0)
 	}
 	return n
+}
+
+// reasonFor ends in a checksum, so that a reason which a person has edited, or copied to another node, is that person's.
+// It says whether the node keeps failing, since setting the comment erases the record.
+func reasonFor(name string, record policy.Record) string {
+	text := reasonPrefix
+	if record.Flapping {
+		text += flappingPrefix
+	}
+	text = clip.Text(text+record.Reason, maxReason-len(" #00000000"))
+	return fmt.Sprintf("%s #%08x", text, crc32.ChecksumIEEE([]byte(name+" "+text)))
+}
+
+// parseReason returns what reasonFor was given, if the reason is its work.
+func parseReason(name, shown string) (_ policy.Record, ours bool) {
+	reason := additions.ReplaceAllString(shown, "")
+	parts := ourReason.FindStringSubmatch(reason)
+	if parts == nil {
+		return policy.Record{}, false
+	}
+	record := policy.Record{Flapping: parts[1] != "", Reason: parts[2]}
+	return record, reasonFor(name, record) == reason
 }
 
 // commentWith keeps what people wrote. The reason is left out, since Slurm has a field for that.

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpuquarantineconnector/internal/policy"
-	"github.com/otelcolgpu/otelcol-gpu/internal/clip"
 )
 
 const (
@@ -24,8 +23,6 @@ const (
 	Program = "scontrol"
 
 	callTimeout = 15 * time.Second
-	// maxReason is what the accounting database keeps.
-	maxReason = 255
 )
 
 var clusterLine = regexp.MustCompile(`(?m)^ClusterName\s*= (\S+)`)
@@ -82,7 +79,7 @@ func (Slurm) Update(ctx context.Context, name string, decide func(policy.Node) p
 	args := []string{"update", "NodeName=" + name, "Comment=" + n.commentWith(*d.Record)}
 	switch d.Outcome {
 	case policy.Taken:
-		args = append(args, "State=DRAIN", "Reason="+clip.Text(reasonPrefix+d.Record.Reason, maxReason))
+		args = append(args, "State=DRAIN", "Reason="+reasonFor(name, *d.Record))
 	case policy.Released:
 		// RESUME would also bring back a node that Slurm has marked down.
 		args = append(args, "State=UNDRAIN")

@@ -23,10 +23,15 @@ func shown(name, state string, lines ...string) string {
 	}, lines...), "\n   ") + "\n\n"
 }
 
-const stored = `gpu_quarantine={"v":1,"out":true,"taken":[1790000100]}`
+// These are as they stand on the node a, and later releases must read them.
+const (
+	stored  = `gpu_quarantine={"v":1,"out":true,"taken":[1790000100]}`
+	drained = "Reason=gpu_quarantine: GPU 0 is failed #ee2aab38"
+	signed  = " [root@1790000100]"
+)
 
 func TestWhoHasANode(t *testing.T) {
-	const ours, theirs = "Reason=gpu_quarantine: GPU 0 is failed [root@1790000100]", "Reason=see gpu_quarantine: log [ann@1790000100]"
+	const ours, theirs = drained + signed, "Reason=see gpu_quarantine: log [ann@1790000100]"
 	for _, test := range []struct {
 		state, reason string
 		want          policy.Holder
@@ -36,16 +41,32 @@ func TestWhoHasANode(t *testing.T) {
 		{"IDLE+CLOUD+POWERED_DOWN", "", policy.Nobody},
 		{"ALLOCATED+DRAIN", ours, policy.Us},
 		{"DOWN*+DRAIN", ours, policy.Us},
+		{"DOWN+DRAIN+REBOOT_ISSUED", drained + " : reboot issued" + signed, policy.Us},
 		{"IDLE+DRAIN", theirs, policy.Other},
+		{"IDLE+DRAIN", drained + " : ticket 12" + signed, policy.Other},
+		{"IDLE+DRAIN", strings.Replace(ours, "failed", "failed, keep it out", 1), policy.Other},
+		{"IDLE+DRAIN", "Reason=gpu_quarantine: by hand" + signed, policy.Other},
 		{"DOWN+NOT_RESPONDING", ours, policy.Other},
 		{"MIXED+FAIL", theirs, policy.Other},
 	} {
 		assert.Equal(t, test.want, parseNodes(shown("a", test.state, test.reason))[0].Holder, "%+v", test)
 	}
+	assert.Equal(t, policy.Other, parseNodes(shown("b", "IDLE+DRAIN", ours))[0].Holder, "copied from another node")
+	assert.True(t, parseNodes(shown("a", "MIXED+DRAIN+REBOOT_REQUESTED", ours))[0].Rebooting)
+}
+
+func TestANodeThatKeepsFailingIsKnownWithoutItsComment(t *testing.T) {
+	for _, fault := range []string{"GPU 0 is failed", strings.Repeat("long ", 100)} {
+		reason := reasonFor("a", policy.Record{Flapping: true, Reason: fault})
+		assert.LessOrEqual(t, len(reason), maxReason)
+		n := parseNodes(shown("a", "IDLE+DRAIN", "Reason="+reason+signed, "Comment=ticket 12"))[0]
+		assert.Equal(t, policy.Us, n.Holder)
+		assert.True(t, n.Record.Flapping)
+	}
 }
 
 func TestParseNodes(t *testing.T) {
-	nodes := parseNodes(shown("a", "IDLE+DRAIN", "Reason=gpu_quarantine: GPU 0 is failed [root@1790000100]", "Comment=rack 7\nState=IDLE "+stored) +
+	nodes := parseNodes(shown("a", "IDLE+DRAIN", drained+signed, "Comment=rack 7\nState=IDLE "+stored) +
 		strings.Replace(shown("b", "IDLE+NOT_RESPONDING", "Comment=gpu_quarantine_exempt"), "gpu:a:6,shard:32", "(null)", 1) +
 		shown("c", "IDLE", `Comment=gpu_quarantine={"v":9}`))
 	require.Len(t, nodes, 3)
@@ -58,7 +79,7 @@ func TestParseNodes(t *testing.T) {
 }
 
 func FuzzParseNodes(f *testing.F) {
-	f.Add(shown("a", "IDLE+DRAIN", "Reason=gpu_quarantine: x [root@1]", "Comment=x "+stored) + shown("ALL", "IDLE"))
+	f.Add(shown("a", "IDLE+DRAIN", drained+signed, "Comment=x "+stored) + shown("ALL", "IDLE"))
 	f.Fuzz(func(t *testing.T, output string) {
 		for _, n := range parseNodes(output) {
 			assert.NotRegexp(t, `^-|[\s,\[\]=]|^(?i:all)$|^$`, n.Name)
@@ -97,9 +118,9 @@ func TestEachChangeIsOneRequest(t *testing.T) {
 	n, err := Slurm{}.Update(t.Context(), "a", take)
 	require.NoError(t, err)
 	assert.Equal(t, policy.Us, n.Holder)
-	assert.Equal(t, []string{"update", "NodeName=a", `Comment="rack" 7 ` + stored, "State=DRAIN", "Reason=gpu_quarantine: GPU 0 is failed State=DOWN"}, update())
+	assert.Equal(t, []string{"update", "NodeName=a", `Comment="rack" 7 ` + stored, "State=DRAIN", "Reason=gpu_quarantine: GPU 0 is failed State=DOWN #5e23e1e8"}, update())
 
-	update = fakeScontrol(t, shown("a", "IDLE+DRAIN", "Reason=gpu_quarantine: x", "Comment="+stored), "")
+	update = fakeScontrol(t, shown("a", "IDLE+DRAIN", drained, "Comment="+stored), "")
 	_, err = Slurm{}.Update(t.Context(), "a", deciding(policy.Released, policy.Record{}))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"update", "NodeName=a", "Comment=", "State=UNDRAIN"}, update())
