@@ -1,5 +1,6 @@
 # The gateway: one for each cluster. Agents reach it through overlays/to-gateway.yaml. It passes their
-# telemetry on to an OTLP/HTTP backend, and takes nodes with failed GPUs out of service: see docs/quarantine.md.
+# telemetry on to an OTLP/HTTP backend, finds the GPUs that hold jobs back (docs/stragglers.md), and takes
+# nodes with failed GPUs out of service (docs/quarantine.md).
 #
 #   OTEL_EXPORTER_OTLP_ENDPOINT  the backend's base URL, such as https://otlp.example.com:4318
 #   GATEWAY_TOKEN                the secret that agents must present. It does not start without one
@@ -42,6 +43,7 @@ processors:
     limit_mib: 2000
 
 connectors:
+  gpu_straggler: {}
   gpu_quarantine:
     cluster: ${env:GPU_CLUSTER:-}
     dry_run: ${env:GPU_QUARANTINE_DRY_RUN:-true}
@@ -75,9 +77,12 @@ service:
     metrics:
       receivers: [otlp/devices]
       processors: [memory_limiter]
+      exporters: [otlp_http, gpu_straggler]
+    metrics/stragglers:
+      receivers: [gpu_straggler]
       exporters: [otlp_http]
     logs:
-      receivers: [otlp/devices, gpu_quarantine]
+      receivers: [otlp/devices, gpu_straggler, gpu_quarantine]
       exporters: [otlp_http]
     # Add no exporter to these two: its full queue would refuse verdicts.
     metrics/verdicts:

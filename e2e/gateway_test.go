@@ -301,6 +301,36 @@ func reportLatencies(b *testing.B, latencies []time.Duration) {
 	}
 }
 
+// Several of these overlays add pipelines with a gpu_job, and each of those announces jobs and repeats faults.
+func TestWithEveryOverlayNothingComesTwice(t *testing.T) {
+	inSandbox(t, func() {
+		machine, backend := startSim(t, "jobs: [{id: a, gpus: [0, 1], workload: training}]"), startSink(t)
+		startGateway(t, backend.url, nil, impatient, "connectors: {gpu_quarantine: {scheduler: none}, gpu_straggler: {window: 10s, stall_after: 1m}}")
+		startAgent(t, "", slices.Concat(machine.env(), gatewayEnv, []string{"GPU_JOB_MAPPING_DIR=" + machine.jobsDir()}),
+			toGateway, "configs/overlays/receipts.yaml", "configs/overlays/host-metrics.yaml", "configs/overlays/dcgm-exporter.yaml",
+			"configs/overlays/applications.yaml", "connectors: {gpu_cost: {event_delay: 1s}}")
+		backend.awaitEvents(t, 2, "gpu.job.start", "job_id", "a")
+		machine.printk(xidLine(7, 79, 7))
+		backend.awaitEvents(t, 1, "gpu.quarantine", "gpu.quarantine.outcome", "taken")
+		for _, name := range []string{"gpu.job.stalled", "gpu.time", "system.memory.usage", "hw.status"} {
+			await(t, name, func() bool { return len(backend.points().Where(name)) > 0 })
+		}
+		backend.awaitPoint(t, "hw.status")
+
+		for name, want := range map[string]int{"gpu.job.start": 2, "gpu.xid": 1, "gpu.status.change": 1} {
+			assert.Len(t, backend.events().Where(name), want, name)
+		}
+		assert.Len(t, backend.events().Where("gpu.quarantine", "gpu.quarantine.outcome", "taken"), 1)
+		seen := map[string]bool{}
+		for _, p := range backend.points() {
+			require.NotContains(t, p.Name, "DCGM_")
+			sample := fmt.Sprint(p.Name, p.Resource, p.Attrs, p.Time.UnixNano())
+			require.False(t, seen[sample], sample)
+			seen[sample] = true
+		}
+	})
+}
+
 func TestTheGatewayWithNoScheduler(t *testing.T) {
 	inSandbox(t, func() {
 		dir, machine, backend := t.TempDir(), startSim(t, ""), startSink(t)

@@ -65,7 +65,7 @@ func TestQuarantineOnSlurm(t *testing.T) {
 			}) &&
 			t.Run("XID 79 drains the node until it recovers", func(t *testing.T) {
 				q.take(t, 1)
-				assert.Equal(t, "gpu_quarantine: GPU 1 ("+sim.UUID(1)+") is failed: gpu_lost, XID 79; action reboot_node", reason())
+				assert.Regexp(t, `^gpu_quarantine: GPU 1 \(`+sim.UUID(1)+`\) is failed: gpu_lost, XID 79; action reboot_node #\w{8}$`, reason())
 				job := n.submit("--gres=gpu:1", "--nodelist=node1")
 				q.collections(t, 3)
 				state, err := exec.Command("squeue", "--noheader", "--format=%T", "--jobs", job).Output()
@@ -83,11 +83,12 @@ func TestQuarantineOnSlurm(t *testing.T) {
 				assert.Equal(t, "new fans", reason())
 				q.handBack()
 				q.next(t, "taken")
-				n.scontrol("update", "NodeName=node1", "State=DRAIN", "Reason=ticket 12")
+				edited := reason() + " ticket 12"
+				n.scontrol("update", "NodeName=node1", "State=DRAIN", "Reason="+edited)
 				q.cure(2)
 				q.next(t, "yielded")
 				q.collections(t, 4)
-				assert.Equal(t, "ticket 12", reason())
+				assert.Equal(t, edited, reason())
 				q.handBack()
 			}) &&
 			t.Run("slurmctld restarts", func(t *testing.T) {

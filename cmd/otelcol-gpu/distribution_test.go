@@ -104,18 +104,22 @@ func TestTheGatewayNeedsAToken(t *testing.T) {
 	require.ErrorContains(t, load(t, gatewayConfig), "no bearer token")
 }
 
-// feeders lists the receivers of the pipelines that end in an exporter.
-func feeders(t *testing.T, conf *confmap.Conf, exporter string) (receivers []string) {
+type pipeline struct{ Receivers, Processors, Exporters []string }
+
+func pipelinesOf(t *testing.T, conf *confmap.Conf) (pipelines map[string]pipeline) {
 	t.Helper()
-	var pipelines map[string]struct {
-		Receivers, Processors, Exporters []string
-	}
 	sub, err := conf.Sub("service::pipelines")
 	require.NoError(t, err)
 	text, err := yaml.Marshal(sub.ToStringMap())
 	require.NoError(t, err)
 	require.NoError(t, yaml.Unmarshal(text, &pipelines))
-	for _, pipeline := range pipelines {
+	return pipelines
+}
+
+// feeders lists the receivers of the pipelines that end in an exporter.
+func feeders(t *testing.T, conf *confmap.Conf, exporter string) (receivers []string) {
+	t.Helper()
+	for _, pipeline := range pipelinesOf(t, conf) {
 		if slices.Contains(pipeline.Exporters, exporter) {
 			receivers = append(receivers, pipeline.Receivers...)
 		}
@@ -145,6 +149,63 @@ func TestApplicationsHaveNoWayToTheQuarantine(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+// routes lists each way from a source to an exporter, as "signal source > exporter". In a logs
+// pipeline gpu_job is a source too: it announces jobs down every one that it is in.
+func routes(t *testing.T, conf *confmap.Conf) (all []string) {
+	t.Helper()
+	for name, p := range pipelinesOf(t, conf) {
+		signal, _, _ := strings.Cut(name, "/")
+		sources := p.Receivers
+		if signal == "logs" && slices.Contains(p.Processors, "gpu_job") {
+			sources = append(sources, "gpu_job")
+		}
+		for _, source := range sources {
+			for _, exporter := range p.Exporters {
+				all = append(all, signal+" "+source+" > "+exporter)
+			}
+		}
+	}
+	slices.Sort(all)
+	return all
+}
+
+func TestTheGatewayFindsStragglersInTheDevicesMetrics(t *testing.T) {
+	setVariables(t)
+	gateway := resolve(t, gatewayConfig)
+	assert.Equal(t, []string{"otlp/devices"}, feeders(t, gateway, "gpu_straggler"))
+	assert.Subset(t, routes(t, gateway), []string{"metrics gpu_straggler > otlp_http", "logs gpu_straggler > otlp_http"})
+}
+
+func TestTheAgentsOverlaysGoTogether(t *testing.T) {
+	setVariables(t)
+	overlays, err := filepath.Glob(overlayDir + "*.yaml")
+	require.NoError(t, err)
+	// An agent has one of these two, and any of the rest.
+	for chosen, other := range map[string]string{"to-gateway.yaml": "lone-node.yaml", "lone-node.yaml": "to-gateway.yaml"} {
+		t.Run(chosen, func(t *testing.T) {
+			files := append([]string{agentConfig}, slices.DeleteFunc(slices.Clone(overlays), func(file string) bool {
+				return filepath.Base(file) == other || strings.HasPrefix(filepath.Base(file), "gateway-")
+			})...)
+			require.NoError(t, load(t, files...))
+			agent := resolve(t, files...)
+			all := routes(t, agent)
+			assert.Equal(t, slices.Compact(slices.Clone(all)), all, "something reaches an exporter twice")
+			for _, file := range files[1:] {
+				assert.Subset(t, all, routes(t, resolve(t, agentConfig, file)), "another overlay undoes part of %s", file)
+			}
+			for _, exporter := range []string{"gpu_cost", "gpu_quarantine", "otlp_http/verdicts"} {
+				assert.Subset(t, []string{"dcgm", "rdma"}, feeders(t, agent, exporter), exporter)
+			}
+			assert.Equal(t, []string{"otlp", "prometheus/inference"}, feeders(t, agent, "otlp_http/applications"))
+			assert.NotContains(t, feeders(t, agent, "otlp_http"), "otlp")
+
+			slices.Reverse(files[1:])
+			require.NoError(t, load(t, files...))
+			assert.Equal(t, pipelinesOf(t, agent), pipelinesOf(t, resolve(t, files...)), "their order matters")
+		})
 	}
 }
 

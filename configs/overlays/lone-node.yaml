@@ -1,5 +1,6 @@
 # Quarantine with no gateway, for a cluster of one node. It goes on top of agent.yaml, and
 # the agent then needs the gateway's access to the scheduler: see docs/quarantine.md.
+# Do not use it with to-gateway.yaml, since both the agent and the gateway would act.
 #
 #   otelcol-gpu --config configs/agent.yaml --config configs/overlays/lone-node.yaml
 #
