@@ -94,3 +94,53 @@ jobs: [{id: long, gpus: [0, 1], workload: steady, start: 8s, end: 24s}]`), start
 	}
 	assert.NotContains(t, agent.log(), "after its time had been booked")
 }
+
+// Two jobs hold 1/7 and 3/7 of GPU 1, and only the first is at work. A GPU-second costs 7.
+func TestTheLedgerOfASplitGPUReachesPrometheus(t *testing.T) {
+	t.Parallel()
+	prom, state, jobs := startPrometheus(t), t.TempDir(), t.TempDir()
+	node := startSim(t, "{node: {gpus: 2, mig: [1]}, jobs: [{id: small, gpus: [1], workload: steady}]}")
+	for file, job := range map[string]string{"1.7": "small", "1.2": "big"} {
+		require.NoError(t, os.WriteFile(filepath.Join(jobs, file), []byte(job), 0o600))
+	}
+	const overlay = "configs/overlays/receipts.yaml"
+	agent := startAgent(t, prom.url+"/api/v1/otlp", append(node.env(), "GPU_JOB_MAPPING_DIR="+jobs, "STATE_DIRECTORY="+state),
+		overlay, "connectors: {gpu_cost: {event_delay: 1s, prices: {H100: 25200}, close_on_shutdown: true}}")
+	await(t, "ten seconds of the ledger", func() bool {
+		return prom.query(time.Now(), "", `sum(gpu_time_seconds_total{gpu_state="busy"})`)[""] > 10.0/7
+	})
+	agent.stop()
+	assert.NotContains(t, agent.log(), "/v1/metrics", "Prometheus refused no metrics")
+
+	at := time.UnixMilli(int64(1000*prom.query(time.Now(), "", "max(timestamp(gpu_time_seconds_total))")[""]) + 1)
+	assert.InDeltaMapValues(t, map[string]float64{"busy": 1.0 / 7, "allocated_idle": 3.0 / 7, "unallocated": 1 + 3.0/7, "failed": 0, "unknown": 0},
+		prom.query(at, "gpu_state", "sum by (gpu_state) (rate(gpu_time_seconds_total[5s]))"), 0.01, "the first query in docs/cost.md")
+	assert.InEpsilon(t, prom.query(at, "", "sum(gpu_cost_total)")[""],
+		prom.query(at, "currency", "sum by (tenant, currency) (increase(gpu_cost_total[1d]))")["USD"], 0.1, "the second")
+
+	out, err := exec.Command(inRepo("bin/gpuctl"), "report", "--format", "json", filepath.Join(state, "receipts", "receipts.json")).Output()
+	require.NoError(t, err)
+	var report struct {
+		Notes []string
+		Rows  []struct {
+			Job  string
+			Cost float64
+		}
+	}
+	require.NoError(t, json.Unmarshal(out, &report))
+	t.Logf("%s", out)
+	assert.Empty(t, report.Notes)
+	big, small, total := report.Rows[0], report.Rows[1], report.Rows[len(report.Rows)-1]
+	assert.Equal(t, []string{"big", "small"}, []string{big.Job, small.Job})
+	assert.InEpsilon(t, 3, big.Cost/small.Cost, 0.01)
+	assert.InEpsilon(t, 14, total.Cost/small.Cost, 0.01)
+}
+
+func TestWithNoSchedulerAndNoLabelsNoTimeIsUnallocated(t *testing.T) {
+	t.Parallel()
+	backend := startSink(t)
+	startAgent(t, backend.url, startSim(t, "node: {gpus: 1}").env(), "configs/overlays/receipts.yaml",
+		"{connectors: {gpu_cost: {event_delay: 1s}}, processors: {gpu_job: {point_attributes: []}}}")
+	await(t, "three seconds of unknown time", func() bool { return backend.points().Where("gpu.time", "gpu.state", "unknown").Last().Value > 3 })
+	assert.Zero(t, backend.points().Where("gpu.time", "gpu.state", "unallocated").Last().Value)
+}
