@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -20,6 +21,8 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/dcgm/dcgmtest"
 	"github.com/otelcolgpu/otelcol-gpu/internal/sim"
@@ -181,6 +184,31 @@ func TestDropInEqualsTheCaptures(t *testing.T) {
 	}
 }
 
+// podLister answers as a kubelet whose pods have these device ids.
+type podLister struct {
+	podresources.UnimplementedPodResourcesListerServer
+	ids map[string][]string
+}
+
+func (l podLister) List(context.Context, *podresources.ListPodResourcesRequest) (*podresources.ListPodResourcesResponse, error) {
+	var response podresources.ListPodResourcesResponse
+	for pod, ids := range l.ids {
+		response.PodResources = append(response.PodResources, &podresources.PodResources{Name: pod, Namespace: "ml", Containers: []*podresources.ContainerResources{
+			{Name: "main", Devices: []*podresources.ContainerDevices{{ResourceName: "nvidia.com/gpu", DeviceIds: ids}}},
+		}})
+	}
+	return &response, nil
+}
+
+// withPods gives dcgm-exporter's flags for a node on which one pod has GPUs 2 and 3, and another a time slice of GPU 5.
+func withPods(t *testing.T) []string {
+	t.Helper()
+	socket := filepath.Join(dcgmtest.ShortDir(t), "kubelet.sock")
+	lister := podLister{ids: map[string][]string{"train": {sim.UUID(2), sim.UUID(3)}, "chat": {sim.UUID(5) + "::1"}}}
+	serveGRPC(t, socket, func(server *grpc.Server) { podresources.RegisterPodResourcesListerServer(server, lister) })
+	return []string{"-k", "--pod-resources-kubelet-socket", socket}
+}
+
 // Both programs read one engine. Our config is what gpuctl migrate makes of the flags.
 func TestDropInEqualsDCGMExporter(t *testing.T) {
 	binary := os.Getenv("EXPORTER_BINARY")
@@ -190,14 +218,24 @@ func TestDropInEqualsDCGMExporter(t *testing.T) {
 	// The file's optional fields are on, but for those that it has twice.
 	everything := regexp.MustCompile(`(?m)^# (DCGM_FI_DEV_|DCGM_FI_NVML|DCGM_FI_PROF_(SM|PIPE))`).
 		ReplaceAllString(captured(t, "default-counters.csv"), "$1")
+	const ownLabels = `DCGM_FI_PROF_GR_ENGINE_ACTIVE, gauge, a
+DCGM_FI_DEV_INFOROM_CONFIG_CHECK, gauge, b
+DCGM_EXP_GPU_HEALTH_STATUS, gauge, c
+DCGM_FI_DEV_NAME, label, d
+DCGM_FI_DEV_UUID, label, e
+DCGM_FI_DEV_CUDA_VISIBLE_DEVICES_STR, label, f
+DCGM_FI_DEV_FB_TOTAL, label, g`
 	for name, c := range map[string]struct {
-		counters  string
-		mig, xids bool
-		flags     []string
+		counters        string
+		mig, xids, pods bool
+		flags           []string
 	}{
 		"optional rows": {counters: everything},
 		"1.x":           {counters: captured(t, "1.x-compatibility-metrics.csv"), flags: []string{"-o", "-rbmn"}},
 		"MIG":           {counters: everything, mig: true},
+		"pods":          {counters: captured(t, "default-counters.csv"), pods: true},
+		"1.x pods":      {counters: captured(t, "1.x-compatibility-metrics.csv"), pods: true, flags: []string{"-o"}},
+		"MIG labels":    {counters: ownLabels, mig: true},
 		"XIDs":          {counters: "DCGM_FI_DEV_XID_ERRORS, gauge, a\nDCGM_EXP_XID_ERRORS_COUNT, counter, b\nDCGM_FI_DRIVER_VERSION, label, c", xids: true},
 		"whole GPUs":    {counters: captured(t, "dcp-metrics-included.csv"), mig: true, flags: []string{"-d", "g:0,2-3"}},
 	} {
@@ -205,7 +243,11 @@ func TestDropInEqualsDCGMExporter(t *testing.T) {
 			installation, theirs, ours, jobs := dcgmtest.Real(t), dcgmtest.FreeAddress(t), dcgmtest.FreeAddress(t), t.TempDir()
 			engine := installation.NewEngine(t, dcgmtest.Node{MIG: c.mig})
 			engine.Start()
-			writeTemp(t, jobs, "2", "a\nb\n")
+			if c.pods {
+				c.flags = append(c.flags, withPods(t)...)
+			} else {
+				writeTemp(t, jobs, "2", "a\nb\n")
+			}
 			flags := slices.Concat(c.flags, []string{
 				"-r", engine.Endpoint, "-c", "1000", "--hpc-job-mapping-dir", jobs, "--disable-startup-validate",
 				"-f", writeTemp(t, t.TempDir(), "counters.csv", c.counters),
@@ -220,6 +262,7 @@ func TestDropInEqualsDCGMExporter(t *testing.T) {
 				page := scrape(t, theirs)
 				profiled := slices.ContainsFunc(page, func(s exposed) bool { return strings.Contains(strings.ToUpper(s.name), "_PROF_") })
 				require.True(t, profiled || c.xids, "profiling has not begun")
+				require.Equal(t, c.pods, slices.ContainsFunc(page, func(s exposed) bool { return s.labels["pod"]+s.labels["pod_name"] == "chat" }))
 				return page
 			}, ours)
 		})
@@ -318,11 +361,15 @@ func TestAMigratedConfigRuns(t *testing.T) {
 	node, address := startSim(t, ""), dcgmtest.FreeAddress(t)
 	writeTemp(t, node.jobsDir(), "2", "4711")
 	counters := writeTemp(t, t.TempDir(), "${counters}.csv", "dcgm_gpu_temp, gauge, Heat\n")
-	startDropIn(t, migrateFlags(t, "-a", address, "-r", node.endpoint, "-f", counters, "-o", "-n", "-rbmn", "-d", "g:2", "-x", "60000",
-		"--hpc-job-mapping-dir", node.jobsDir()), node.env())
-	await(t, "a collection", func() bool { return len(scrape(t, address)) > 0 })
-	page := scrape(t, address)
-	require.Len(t, page, 1)
+	startDropIn(t, migrateFlags(t, append(withPods(t), "-a", address, "-r", node.endpoint, "-f", counters, "-o", "-n", "-rbmn", "-d", "g:2-3", "-x", "60000",
+		"--hpc-job-mapping-dir", node.jobsDir())...), node.env())
+	var page []exposed
+	await(t, "a collection with a job and a pod", func() bool {
+		page = scrape(t, address)
+		slices.SortFunc(page, func(a, b exposed) int { return strings.Compare(a.labels["gpu"], b.labels["gpu"]) })
+		return len(page) == 2 && page[0].labels["hpc_job"] != "" && page[1].labels["pod_name"] != ""
+	})
+	assert.Subset(t, page[1].labels, map[string]string{"gpu": "3", "pod_name": "train", "pod_namespace": "ml", "container_name": "main"})
 	assert.Equal(t, "dcgm_gpu_temp", page[0].name)
 	assert.Equal(t, map[string]string{
 		"gpu": "2", "uuid": sim.UUID(2), "pci_bus_id": "00000000:3A:00.0", "device": "nvidia2", "modelName": "NVIDIA-H100-80GB-HBM3", "hpc_job": "4711",
