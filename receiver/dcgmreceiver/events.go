@@ -51,9 +51,31 @@ func (r *dcgmReceiver) sendEvents(ctx context.Context) {
 	}
 }
 
+// hurryVerdicts keeps a dead backend from delaying quarantine. One pipeline's full queue refuses
+// a batch for them all, although the others have taken it. So the error says nothing here.
+func (r *dcgmReceiver) hurryVerdicts(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.monitor.Urgent:
+		}
+		if changes := r.monitor.Overtaking(); len(changes) > 0 {
+			_ = r.consumeLogs(ctx, r.logs(changes))
+		}
+	}
+}
+
 func (r *dcgmReceiver) emptyOutbox(ctx context.Context) {
+	offer := func(ctx context.Context, logs plog.Logs) error {
+		err := r.consumeLogs(ctx, logs)
+		if err != nil {
+			r.monitor.Refused()
+		}
+		return err
+	}
 	for events := r.monitor.Outgoing(); len(events) > 0 && ctx.Err() == nil; events = r.monitor.Outgoing() {
-		err := event.Deliver(ctx, r.consumeLogs, r.logs(events))
+		err := event.Deliver(ctx, offer, r.logs(events))
 		if err != nil && ctx.Err() != nil {
 			return // they stay in the outbox, which is stored
 		}
@@ -80,7 +102,7 @@ func (r *dcgmReceiver) logs(events []monitor.Event) plog.Logs {
 		case e.Fault != nil:
 			r.addFault(batch, *e.Fault)
 		case e.Change != nil:
-			addChange(batch, *e.Change)
+			r.addChange(batch, *e.Change)
 		case e.Loss != nil:
 			attributes := batch.Add(event.Header{
 				Name: "gpu.events.lost", Time: e.Loss.Time, Severity: gpu.SeverityWarn,
@@ -137,7 +159,7 @@ func (r *dcgmReceiver) addFault(batch event.Batch, record faultstream.Record) {
 	putText(attributes, "process.executable.name", f.Process)
 }
 
-func addChange(batch event.Batch, c health.Change) {
+func (r *dcgmReceiver) addChange(batch event.Batch, c health.Change) {
 	v := c.Verdict
 	attributes := batch.Add(event.Header{
 		Name: "gpu.status.change", Time: c.Time, Severity: stateSeverities[v.State],
@@ -148,6 +170,9 @@ func addChange(batch event.Batch, c health.Change) {
 	attributes.PutStr("hw.state", string(v.State))
 	attributes.PutStr("gpu.status.previous_state", string(c.Previous))
 	attributes.PutStr("gpu.status.reason", string(v.Reason))
+	if !r.boot.Time.IsZero() {
+		attributes.PutInt("gpu.node.boot_time", r.boot.Time.Unix())
+	}
 	attributes.PutStr(keyAction, string(v.Action))
 	if v.Code != 0 {
 		attributes.PutInt(keyXIDCode, int64(v.Code))

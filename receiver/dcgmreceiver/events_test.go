@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -227,5 +228,22 @@ func TestOverridesChangeEventsAndVerdicts(t *testing.T) {
 		r.until(2 * time.Second)
 		assert.Equal(t, []string{"1 failed xid reset_gpu"}, r.changes())
 		assert.Equal(t, "GPU 1: XID 31, our site treats this as fatal. Drain the GPU and reset it.", r.sent("gpu.xid").Last().Body)
+	})
+}
+
+func TestAVerdictDoesNotWaitBehindARefusedBatch(t *testing.T) {
+	simulate(t, "faults: [{at: 5s, kind: xid, gpu: 0, code: 31}, {at: 60s, kind: xid, gpu: 1, code: 79}]", func(r *rig) {
+		r.refusal = errors.New("the backend's queue is full")
+		r.start()
+		offered := func() pdatatest.Items { return pdatatest.Events(r.refused.AllLogs()...).Where("gpu.status.change") }
+		r.until(time.Minute)
+		require.Len(t, offered(), 1)
+		assert.Equal(t, strconv.FormatInt(r.began.Unix()-1, 10), offered()[0].Attrs["gpu.node.boot_time"])
+
+		r.until(2 * time.Minute)
+		r.locked(func() { r.refusal = nil })
+		r.until(3 * time.Minute)
+		assert.Equal(t, []string{"31", "79", "79"}, r.sent("").Attr("gpu.xid.code"), "the backend gets each once, in order")
+		assert.Equal(t, offered().Attr("log.record.uid"), r.sent("gpu.status.change").Attr("log.record.uid"))
 	})
 }

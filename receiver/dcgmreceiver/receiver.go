@@ -151,6 +151,7 @@ func (r *dcgmReceiver) Start(ctx context.Context, host component.Host) (err erro
 	}
 	if r.nextLogs != nil {
 		r.workers.Go(r.sendEvents)
+		r.workers.Go(r.hurryVerdicts)
 	}
 	if r.config.Storage != nil {
 		r.workers.Go(r.keepSaving)

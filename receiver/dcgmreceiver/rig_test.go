@@ -43,7 +43,8 @@ type rig struct {
 	log      *observer.ObservedLogs
 	receiver *dcgmReceiver
 	began    time.Time
-	events   consumertest.LogsSink
+	// refused has what another pipeline of the same receiver would have taken meanwhile.
+	events, refused consumertest.LogsSink
 
 	mu      sync.Mutex
 	machine *sim.Machine
@@ -134,6 +135,7 @@ func (r *rig) start() {
 	})
 	r.receiver.nextLogs, _ = consumer.NewLogs(func(ctx context.Context, logs plog.Logs) (err error) {
 		if r.locked(func() { err = r.refusal }); err != nil {
+			_ = r.refused.ConsumeLogs(ctx, logs)
 			return err
 		}
 		return r.events.ConsumeLogs(ctx, logs)

@@ -70,10 +70,13 @@ type Monitor struct {
 	options Options
 	// Pending is signalled when there are events to send, and Dirty when there is state to store.
 	Pending, Dirty chan struct{}
+	// Urgent is signalled when Overtaking may have something.
+	Urgent chan struct{}
 
 	mu        sync.Mutex
 	state     State
 	holdUntil time.Time
+	refused   bool
 	// source is where the last readings came from.
 	source gpu.Source
 }
@@ -94,7 +97,7 @@ func New(state State, options Options, now time.Time) *Monitor {
 	}
 	m := &Monitor{
 		options: options, state: state, holdUntil: now.Add(backlogQuiet),
-		Pending: make(chan struct{}, 1), Dirty: make(chan struct{}, 1),
+		Pending: make(chan struct{}, 1), Dirty: make(chan struct{}, 1), Urgent: make(chan struct{}, 1),
 	}
 	signal(m.Pending)
 	return m

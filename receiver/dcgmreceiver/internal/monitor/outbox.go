@@ -23,6 +23,9 @@ type Event struct {
 	Fault  *faultstream.Record `json:"fault,omitempty"`
 	Change *health.Change      `json:"change,omitempty"`
 	Loss   *Loss               `json:"loss,omitempty"`
+
+	// overtook is set once Overtaking has returned it.
+	overtook bool
 }
 
 // Loss is records that a buffer dropped.
@@ -89,6 +92,9 @@ func (m *Monitor) post(e Event) {
 		m.options.OnDrop(1)
 	}
 	signal(m.Pending)
+	if m.refused && e.Change != nil {
+		signal(m.Urgent)
+	}
 }
 
 // Outgoing returns the next events to send. It returns the same ones until Sent is called.
@@ -111,6 +117,26 @@ func (m *Monitor) Outgoing() []Event {
 func (m *Monitor) Sent() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.state.Outbox.Sending = nil
+	m.state.Outbox.Sending, m.refused = nil, false
 	signal(m.Dirty)
+}
+
+// Refused says that the events from Outgoing will have to be sent again.
+func (m *Monitor) Refused() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.refused = true
+	signal(m.Urgent)
+}
+
+// Overtaking returns, once each, the verdicts that wait behind a refused batch. They keep their places too.
+func (m *Monitor) Overtaking() (changes []Event) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i := range m.state.Outbox.Waiting {
+		if e := &m.state.Outbox.Waiting[i]; m.refused && e.Change != nil && !e.overtook {
+			e.overtook, changes = true, append(changes, *e)
+		}
+	}
+	return changes
 }
