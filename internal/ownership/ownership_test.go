@@ -245,3 +245,12 @@ func TestWhatIsKeptOfABusyNodeIsSmall(t *testing.T) {
 	assert.Equal(t, h.At(whole, now.Add(-time.Hour)), stored.Restore([]string{"s"}).At(whole, now.Add(-time.Hour)))
 	assert.Len(t, h.Store([]string{"s"}, Follower{"GPU-a": {}}, now).Epochs, len(h.epochs), "what has not been announced is kept")
 }
+
+func TestAProfileIsKnownByItsNominalSizeToo(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"1g.18gb", "1g.16gb"}: true, {"7g.141gb", "7g.140gb"}: true, {"1g.10gb+me", "1g.10gb"}: true, {"1g", "1g"}: true,
+		{"1g.35gb", "1g.16gb"}: false, {"1g.18gb", "1g.33gb"}: false, {"2g.35gb", "1g.33gb"}: false, {"unknown", ""}: false,
+	} {
+		assert.Equal(t, want, sameProfile(pair[0], pair[1]), pair)
+	}
+}

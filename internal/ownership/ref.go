@@ -96,7 +96,7 @@ func (r Ref) locate(d Device) (instance gpu.Instance, found, noTelling bool) {
 	case r.Instance != gpu.WholeGPU:
 		instance, found = gpu.Instance{ID: r.Instance}, true
 	case r.Profile != "":
-		is = func(i gpu.Instance) bool { return i.Profile == r.Profile }
+		is = func(i gpu.Instance) bool { return sameProfile(r.Profile, i.Profile) }
 		instance, found = gpu.Instance{ID: someInstance, Profile: r.Profile}, true
 	default:
 		return gpu.Instance{ID: gpu.WholeGPU}, true, false
@@ -110,6 +110,18 @@ func (r Ref) locate(d Device) (instance gpu.Instance, found, noTelling bool) {
 	// Another producer's metrics show that a GPU has instances, but not their UUIDs.
 	anonymous := slices.ContainsFunc(d.Instances, func(i gpu.Instance) bool { return i.UUID == "" })
 	return instance, found, !found && anonymous && strings.HasPrefix(r.Name, "MIG-")
+}
+
+// sameProfile allows for NVML, whose names schedulers use, giving a profile its share of the GPU's
+// nominal memory, while DCGM gives what is usable. A larger profile of the same slices has twice as much.
+func sameProfile(nominal, usable string) bool {
+	if nominal == usable {
+		return true
+	}
+	var parts, size [2]int
+	_, _ = fmt.Sscanf(nominal, "%dg.%dgb", &parts[0], &size[0]) // a name of another form leaves 0
+	_, _ = fmt.Sscanf(usable, "%dg.%dgb", &parts[1], &size[1])
+	return parts[0] == parts[1] && size[1] <= size[0] && 4*size[1] > 3*size[0]
 }
 
 // Names reports whether r names d or a part of it.
