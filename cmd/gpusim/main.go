@@ -3,7 +3,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
+	"os/exec"
 	"os/signal"
 	"syscall"
 
@@ -23,6 +25,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := root.ExecuteContext(ctx)
 	stop()
+	if child, ok := errors.AsType[*exec.ExitError](err); ok && child.ExitCode() > 0 {
+		os.Exit(child.ExitCode())
+	}
 	if err != nil {
 		os.Exit(1)
 	}
