@@ -117,7 +117,7 @@ func (e *Engine) prepareStandIn(i Installation, dir string, node Node) {
 	for index := range s.Node.GPUs {
 		n := float64(index)
 		s.Faults = append(s.Faults, sim.Fault{Kind: "set", GPU: &index, Fields: map[int]float64{
-			150: 40 + n, 155: 300.5 + n, 156: 987654321000 + n, 203: 80 + n, 252: 1000 * (n + 1), 1002: 0.7,
+			150: 40 + n, 155: 300.5 + n, 156: 987654321000 + n, 203: 80 + n, 252: 1000 * (n + 1), 1001: 0.85, 1002: 0.7,
 		}})
 	}
 	for _, fault := range node.KernelXIDs {
