@@ -1,5 +1,7 @@
 TAGS := $(shell sed -n 's/^  build_tags: //p' builder-config.yaml)
 export GOFLAGS += -trimpath -tags=$(TAGS)
+# go-nvml wraps functions that nvml.h marks as deprecated.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH)
 
