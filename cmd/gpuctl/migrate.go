@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -206,22 +207,13 @@ func (m *migration) schedulers() {
 	}
 }
 
-// exactKeys matches a pattern that allows only the keys that it spells out, such as ^app$ or ^(app|team)$.
-var exactKeys = regexp.MustCompile(`^\^(?:((?:[\w./-]|\\[./-])+)|\((?:\?:)?((?:[\w./|-]|\\[./-])+)\))\$$`)
-
 func (m *migration) podLabels() {
-	const cure = "list the keys under gpu_job's kubernetes::pod_labels"
-	patterns := m.settings["kubernetes-pod-label-allowlist-regex"]
-	if patterns == "" {
-		m.note("--kubernetes-enable-pod-labels has no equivalent for all labels at once: %s.", cure)
-		return
-	}
-	for pattern := range strings.SplitSeq(patterns, ",") {
-		if match := exactKeys.FindStringSubmatch(strings.TrimSpace(pattern)); match != nil {
-			keys := strings.Split(strings.ReplaceAll(match[1]+match[2], `\`, ""), "|")
-			m.job.Kubernetes.PodLabels = append(m.job.Kubernetes.PodLabels, keys...)
+	for pattern := range strings.SplitSeq(cmp.Or(m.settings["kubernetes-pod-label-allowlist-regex"], ".*"), ",") {
+		pattern = strings.TrimSpace(pattern)
+		if _, err := regexp.Compile(pattern); err != nil {
+			m.note("--kubernetes-pod-label-allowlist-regex %q is left out: %v", pattern, err)
 		} else {
-			m.note("--kubernetes-pod-label-allowlist-regex %q has no equivalent: %s.", pattern, cure)
+			m.job.Kubernetes.PodLabelPatterns = append(m.job.Kubernetes.PodLabelPatterns, literal(pattern))
 		}
 	}
 }

@@ -40,9 +40,9 @@ type receiverConfig struct {
 
 type jobConfig struct {
 	Kubernetes struct {
-		Enabled   bool     `yaml:"enabled"`
-		Socket    literal  `yaml:"pod_resources_socket,omitempty"`
-		PodLabels []string `yaml:"pod_labels,flow,omitempty"`
+		Enabled          bool      `yaml:"enabled"`
+		Socket           literal   `yaml:"pod_resources_socket,omitempty"`
+		PodLabelPatterns []literal `yaml:"pod_label_patterns,omitempty"`
 	} `yaml:"kubernetes"`
 	// Slurm is off, since dcgm-exporter knows jobs only from the mapping directory.
 	Slurm struct {

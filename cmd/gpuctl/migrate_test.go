@@ -75,7 +75,7 @@ func TestMigrateTakesFlagsBeforeVariables(t *testing.T) {
 		dcgm_exporter: {release: "4.9", host_label: none, old_namespace: true, replace_blanks_in_model_name: true, mig_instances: false, xid_count_window: 12s}}`,
 		conf, "receivers::dcgm")
 	assertYAML(t, `{slurm: {enabled: false}, dcgm_exporter: {pod_uid: true},
-		kubernetes: {enabled: true, pod_resources_socket: "/run/$${x}.sock", pod_labels: [app.kubernetes.io/name, team, tier, app]}}`, conf, "processors::gpu_job")
+		kubernetes: {enabled: true, pod_resources_socket: "/run/$${x}.sock", pod_label_patterns: ['^app\.kubernetes\.io/name$$', '^(team|tier)$$', '^app$$']}}`, conf, "processors::gpu_job")
 	assertYAML(t, "20m0s", conf, "exporters::prometheus/dcgm_exporter::metric_expiration")
 	assertYAML(t, "{encoding: json, disable_stacktrace: true}", conf, "service::telemetry::logs")
 }
@@ -83,16 +83,19 @@ func TestMigrateTakesFlagsBeforeVariables(t *testing.T) {
 func TestMigrateNamesWhatHasNoEquivalent(t *testing.T) {
 	withDefaultCounters(t, tempFile(t, "DCGM_FI_DEV_FB_USE, gauge"))
 	conf, notes := migrated(t, []string{"DCGM_EXPORTER_NEW=secret", "DCGM_EXPORTER_CONFIGMAP_DATA=gpu:counters"},
-		"-k", "-d", "i:0", "-s", "f", "-p", "g:0", "--kubernetes-virtual-gpus", "--kubernetes-enable-pod-labels", "--kubernetes-pod-label-allowlist-regex", "^app", "-c", "10")
+		"-k", "-d", "i:0", "-s", "f", "-p", "g:0", "--kubernetes-virtual-gpus", "--kubernetes-enable-pod-labels", "--kubernetes-pod-label-allowlist-regex", "*app", "-c", "10")
 	for _, want := range []string{
 		"line 1: there is no field", `"DCGM_EXPORTER_NEW" is not a variable`, "--configmap-data has no equivalent", `--devices "i:0"`,
-		"--cpu-devices", "The vgpu label", `"^app" has no equivalent`, "--collect-interval is raised to 100ms",
+		"--cpu-devices", "The vgpu label", `"*app" is left out`, "--collect-interval is raised to 100ms",
 	} {
 		assert.Contains(t, notes, want)
 	}
 	assert.NotContains(t, notes, "switch-devices")
 	assert.NotContains(t, notes, "secret")
 	assertYAML(t, "{each_pod: true}", conf, "processors::gpu_job::dcgm_exporter")
+
+	conf, _ = migrated(t, nil, "-k", "--kubernetes-enable-pod-labels")
+	assertYAML(t, "['.*']", conf, "processors::gpu_job::kubernetes::pod_label_patterns")
 
 	conf, _ = migrated(t, nil, "-f", "a\nextensions: 1\u2028connectors: 2")
 	assert.Len(t, conf.ToStringMap(), 4, "a note stays a comment")

@@ -3,6 +3,7 @@ package gpujobprocessor
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -55,6 +56,8 @@ type KubernetesConfig struct {
 	Kubeconfig string `mapstructure:"kubeconfig"`
 	// PodLabels become details of the job, as k8s.pod.label.KEY.
 	PodLabels []string `mapstructure:"pod_labels"`
+	// PodLabelPatterns choose more of them, by regular expressions on their keys.
+	PodLabelPatterns []*regexp.Regexp `mapstructure:"pod_label_patterns"`
 	// TenantLabel is the pod label that gives the tenant, in place of the namespace.
 	TenantLabel string `mapstructure:"tenant_label"`
 	// Workloads are tried before the built-in kinds.
@@ -184,6 +187,9 @@ func (c *Config) Validate() error {
 	}
 	if c.Kubernetes.Enabled != toggleFalse && c.Kubernetes.PodResourcesSocket == "" {
 		errs = append(errs, errors.New("kubernetes::pod_resources_socket is empty; to do without the kubelet, set kubernetes::enabled to false"))
+	}
+	if slices.Contains(c.Kubernetes.PodLabelPatterns, nil) {
+		errs = append(errs, errors.New(`kubernetes::pod_label_patterns has an empty entry; ".*" chooses every label`))
 	}
 	for _, key := range c.PointAttributes {
 		if slices.Contains([]string{"", gpu.KeyCluster, gpu.KeyNode, gpu.KeyUUID, gpu.KeyIndex}, key) {

@@ -30,6 +30,16 @@ func TestPointAttributesReplaceTheDefault(t *testing.T) {
 	assert.Empty(t, config.PointAttributes)
 }
 
+func TestPodLabelPatternsAreRegularExpressions(t *testing.T) {
+	config, err := loadConfig("kubernetes: {pod_label_patterns: [^app]}")
+	require.NoError(t, err)
+	assert.True(t, config.Kubernetes.PodLabelPatterns[0].MatchString("app.kubernetes.io/name"))
+	_, err = loadConfig("kubernetes: {pod_label_patterns: ['*']}")
+	require.ErrorContains(t, err, "pod_label_patterns")
+	_, err = loadConfig("kubernetes: {pod_label_patterns: [null]}")
+	require.ErrorContains(t, err, "pod_label_patterns")
+}
+
 func TestEveryMistakeInAConfigIsReported(t *testing.T) {
 	_, err := loadConfig(`
 input: app

@@ -61,7 +61,7 @@ func (s *site) addKubernetes(config *Config) error {
 	k := config.Kubernetes
 	options := kubernetes.Options{
 		Socket: k.PodResourcesSocket, Node: cmp.Or(node.NameFromEnv(), config.Node, node.Name()), Kubeconfig: k.Kubeconfig,
-		PodLabels: k.PodLabels, TenantLabel: k.TenantLabel, Workloads: k.workloads(),
+		PodLabels: k.PodLabels, PodLabelPatterns: k.PodLabelPatterns, TenantLabel: k.TenantLabel, Workloads: k.workloads(),
 	}
 	switch {
 	case k.Enabled == toggleFalse:

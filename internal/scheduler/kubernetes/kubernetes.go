@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -36,6 +37,8 @@ type Options struct {
 	Kubeconfig string
 	// PodLabels are the labels that become k8s.pod.label.<key>.
 	PodLabels []string
+	// PodLabelPatterns choose more of them by their keys.
+	PodLabelPatterns []*regexp.Regexp
 	// TenantLabel is the pod label that names the tenant. Without it, that is the namespace.
 	TenantLabel string
 	// Workloads come before the built-in rows.
@@ -77,7 +80,7 @@ func New(o Options) (*Kubernetes, error) {
 	k := &Kubernetes{now: time.Now, holders: map[podName]*holder{}}
 	switch api, err := newAPIServer(o.Kubeconfig, o.Node); {
 	case err == nil:
-		k.informer = newInformer(api, stripper{slices.Concat(o.Workloads, workloads), o.PodLabels, o.TenantLabel})
+		k.informer = newInformer(api, stripper{slices.Concat(o.Workloads, workloads), o.PodLabels, o.PodLabelPatterns, o.TenantLabel})
 	case o.Kubeconfig != "":
 		return nil, fmt.Errorf("kubeconfig %q: %w", o.Kubeconfig, err)
 	case errors.Is(err, errNoCredentials):

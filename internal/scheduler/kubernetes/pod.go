@@ -1,6 +1,8 @@
 package kubernetes
 
 import (
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +14,9 @@ import (
 
 // keyLabelPrefix is from the semantic conventions.
 const keyLabelPrefix = "k8s.pod.label."
+
+// maxMatchedLabels bounds what a tenant can add through a pattern.
+const maxMatchedLabels = 64
 
 // pod is all that is kept of the API server's Pod. It is not changed once made.
 type pod struct {
@@ -38,6 +43,7 @@ type pod struct {
 type stripper struct {
 	workloads   []Workload
 	labels      []string
+	patterns    []*regexp.Regexp
 	tenantLabel string
 }
 
@@ -53,7 +59,7 @@ func (s stripper) strip(p *corev1.Pod) *pod {
 		vgpus:        parseVGPUs(p.Annotations),
 		kai:          parseKAIFraction(p),
 	}
-	for _, key := range s.labels {
+	for _, key := range slices.Concat(s.labels, s.matches(p.Labels)) {
 		if value := p.Labels[key]; value != "" {
 			stripped.labels[keyLabelPrefix+key] = value
 		}
@@ -80,6 +86,13 @@ func (s stripper) strip(p *corev1.Pod) *pod {
 		}
 	}
 	return stripped
+}
+
+func (s stripper) matches(labels map[string]string) []string {
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(labels)), func(key string) bool {
+		return !slices.ContainsFunc(s.patterns, func(pattern *regexp.Regexp) bool { return pattern.MatchString(key) })
+	})
+	return keys[:min(len(keys), maxMatchedLabels)]
 }
 
 // cgroups returns texts that mark a container's processes in /proc/PID/cgroup. Every runtime names
