@@ -234,6 +234,7 @@ DCGM_FI_DEV_FB_TOTAL, label, g`
 		"1.x":           {counters: captured(t, "1.x-compatibility-metrics.csv"), flags: []string{"-o", "-rbmn"}},
 		"MIG":           {counters: everything, mig: true},
 		"pods":          {counters: captured(t, "default-counters.csv"), pods: true},
+		"time slices":   {counters: "DCGM_FI_PROF_GR_ENGINE_ACTIVE, gauge, a", pods: true, flags: []string{"--kubernetes-virtual-gpus"}},
 		"1.x pods":      {counters: captured(t, "1.x-compatibility-metrics.csv"), pods: true, flags: []string{"-o"}},
 		"MIG labels":    {counters: ownLabels, mig: true},
 		"XIDs":          {counters: "DCGM_FI_DEV_XID_ERRORS, gauge, a\nDCGM_EXP_XID_ERRORS_COUNT, counter, b\nDCGM_FI_DRIVER_VERSION, label, c", xids: true},

@@ -194,10 +194,7 @@ func (m *migration) schedulers() {
 	m.job.Exporter.PodUID = s.on("kubernetes-enable-pod-uid")
 	m.job.Exporter.EachPod = s.on("kubernetes-virtual-gpus") || s.on("kubernetes-enable-dra")
 	if s.on("kubernetes-virtual-gpus") {
-		m.note("--kubernetes-virtual-gpus: each pod gets the device's values. The vgpu label, and each pod's own use, have no equivalent.")
-	}
-	if s.on("kubernetes-enable-dra") {
-		m.note("--kubernetes-enable-dra: pods are named, but the dra_* labels have no equivalent.")
+		m.note("--kubernetes-virtual-gpus: each pod gets the device's values. Each pod's own use has no equivalent.")
 	}
 	if s.on("hpc-job-mapping-dir") {
 		m.note("A GPU that has a job in the mapping directory gets hpc_job, and not its pod's labels too.")

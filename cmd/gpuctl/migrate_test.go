@@ -86,7 +86,7 @@ func TestMigrateNamesWhatHasNoEquivalent(t *testing.T) {
 		"-k", "-d", "i:0", "-s", "f", "-p", "g:0", "--kubernetes-virtual-gpus", "--kubernetes-enable-pod-labels", "--kubernetes-pod-label-allowlist-regex", "*app", "-c", "10")
 	for _, want := range []string{
 		"line 1: there is no field", `"DCGM_EXPORTER_NEW" is not a variable`, "--configmap-data has no equivalent", `--devices "i:0"`,
-		"--cpu-devices", "The vgpu label", `"*app" is left out`, "--collect-interval is raised to 100ms",
+		"--cpu-devices", "own use has no equivalent", `"*app" is left out`, "--collect-interval is raised to 100ms",
 	} {
 		assert.Contains(t, notes, want)
 	}

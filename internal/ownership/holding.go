@@ -41,6 +41,7 @@ type Job struct {
 	Details map[string]string `json:"details,omitempty"`
 	// QueueWait is how long the job waited to start, if the scheduler says.
 	QueueWait *time.Duration `json:"queue_wait_ns,omitempty"`
+	Grant     Grant          `json:"grant,omitzero"`
 
 	// Addresses are IP addresses from which this holder alone sends.
 	Addresses []string `json:"addresses,omitempty"`
@@ -48,6 +49,17 @@ type Job struct {
 	ContainerID string `json:"container_id,omitempty"`
 	// Cgroups are texts of which /proc/PID/cgroup has one if, and only if, PID is this holder's process.
 	Cgroups []string `json:"cgroups,omitempty"`
+}
+
+// Grant is how Kubernetes handed the device to a holder, if not whole and through a device plugin.
+type Grant struct {
+	// Replica is the number of a ticket to a shared device. Of a holder's several, it is the first.
+	Replica string `json:"replica,omitempty"`
+	// The rest is DRA's. The claim is in the pod's namespace.
+	Claim  string `json:"claim,omitempty"`
+	Driver string `json:"driver,omitempty"`
+	Pool   string `json:"pool,omitempty"`
+	Device string `json:"device,omitempty"`
 }
 
 // SameHolder reports whether two listings are of the same holder, whatever has been learned between them.
@@ -61,7 +73,7 @@ func (j Job) named() bool { return j.ID != gpu.JobUnknown && j.ID != gpu.JobShar
 func (j Job) equal(o Job) bool {
 	sameWait := j.QueueWait == o.QueueWait || j.QueueWait != nil && o.QueueWait != nil && *j.QueueWait == *o.QueueWait
 	return j.SameHolder(o) && j.Verified == o.Verified && j.SelfDescribed == o.SelfDescribed && maps.Equal(j.Details, o.Details) && sameWait &&
-		slices.Equal(j.Addresses, o.Addresses) && j.ContainerID == o.ContainerID && slices.Equal(j.Cgroups, o.Cgroups)
+		j.Grant == o.Grant && slices.Equal(j.Addresses, o.Addresses) && j.ContainerID == o.ContainerID && slices.Equal(j.Cgroups, o.Cgroups)
 }
 
 // Holding says that a job holds a GPU, or a part of one.

@@ -136,7 +136,7 @@ type DCGMExporterConfig struct {
 	JoinLabels bool `mapstructure:"join_labels"`
 	// PodUID adds pod_uid.
 	PodUID bool `mapstructure:"pod_uid"`
-	// EachPod copies the series of a shared device for each container that holds it.
+	// EachPod copies the series of a shared device for each container that holds it, and adds vgpu and the dra_* labels.
 	EachPod bool `mapstructure:"each_pod"`
 
 	_ struct{}

@@ -234,6 +234,18 @@ func (c *Config) exporterLabels(owner ownership.Owner, oldNames bool) (l labels)
 	if c.DCGMExporter.PodUID {
 		add("pod_uid", common(ownership.KeyPodUID, ""))
 	}
+	if h := owner.Holders[0]; c.DCGMExporter.EachPod && len(owner.Holders) == 1 && !owner.Unknown {
+		add("vgpu", h.Grant.Replica)
+		if h.Grant.Driver != "" {
+			add("dra_claim_name", h.Grant.Claim)
+			add("dra_claim_namespace", details[ownership.KeyNamespace])
+			add("dra_driver_name", h.Grant.Driver)
+			add("dra_pool_name", h.Grant.Pool)
+			add("dra_device_name", h.Grant.Device)
+			add("dra_mig_profile", h.Instance.Profile)
+			add("dra_mig_device_uuid", h.Instance.UUID)
+		}
+	}
 	for _, detail := range slices.Sorted(maps.Keys(details)) {
 		if key, ok := strings.CutPrefix(detail, podLabelPrefix); ok {
 			add(underscores.Replace(key), common(detail, ""))

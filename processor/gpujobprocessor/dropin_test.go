@@ -174,3 +174,21 @@ func TestDropInXIDsStayWithTheJobThatTheyStruck(t *testing.T) {
 		assert.Equal(t, []string{"hpc_job=1099 0", "hpc_job=a ends", "hpc_job=b ends"}, added(points.Where(xidCount)))
 	})
 }
+
+func TestDropInSeriesOfEachPodSayHowItGotTheDevice(t *testing.T) {
+	inRig(t, func(r *rig) {
+		sliced, claimed := inPod(ownership.ByUUID("MIG-a"), "p"), inPod(ownership.ByUUID("MIG-b"), "q")
+		sliced.Job.Grant, claimed.Job.Grant = ownership.Grant{Replica: "3"}, ownership.Grant{Claim: "c", Driver: "d", Pool: "n", Device: "gpu-0"}
+		r.config.DCGMExporter.EachPod, r.holdings = true, []ownership.Holding{sliced, claimed}
+		r.start()
+		e := r.exporter(false)
+		e.reading.Instances = []gpu.Instance{{ID: 7, UUID: "MIG-a"}, {ID: 8, UUID: "MIG-b", Profile: "1g.10gb"}}
+		points := e.scrape()
+		assert.Equal(t, []string{
+			"GPU_I_ID=7 container=main namespace=ml pod=p vgpu=3 40",
+			"GPU_I_ID=8 container=main dra_claim_name=c dra_claim_namespace=ml dra_device_name=gpu-0 dra_driver_name=d " +
+				"dra_mig_device_uuid=MIG-b dra_mig_profile=1g.10gb dra_pool_name=n namespace=ml pod=q 40",
+		}, added(points.Where(temperature)))
+		assert.Equal(t, []string{"container=main namespace=ml pod=shared 9000"}, added(points.Where(energy)))
+	})
+}

@@ -31,7 +31,9 @@ func (k *Kubernetes) answer() scheduler.Answer {
 				case isReservation(h.name):
 					addFractions(&answer, p.ref, h, holders)
 				default:
-					answer.Holdings = append(answer.Holdings, h.holding(c.name, p, true))
+					holding := h.holding(c.name, p, true)
+					holding.Job.Grant = d.grant()
+					answer.Holdings = append(answer.Holdings, holding)
 				}
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"strconv"
+	"strings"
 
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
@@ -35,10 +36,23 @@ type device struct {
 	form     form
 	// ref is what the id itself names, if anything.
 	ref ownership.Ref
+	// claim and pool are DRA's.
+	claim, pool string
+}
+
+func (d device) grant() ownership.Grant {
+	switch d.form {
+	case replica:
+		return ownership.Grant{Replica: d.id[len(strings.TrimRight(d.id, "0123456789")):]}
+	case claimed:
+		return ownership.Grant{Claim: d.claim, Driver: d.resource, Pool: d.pool, Device: d.id}
+	default:
+		return ownership.Grant{}
+	}
 }
 
 func (d device) compare(o device) int {
-	return cmp.Or(cmp.Compare(d.resource, o.resource), cmp.Compare(d.id, o.id))
+	return cmp.Or(cmp.Compare(d.resource, o.resource), cmp.Compare(d.id, o.id), cmp.Compare(d.claim, o.claim))
 }
 
 const uuidPattern = `[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`
@@ -66,7 +80,7 @@ func pluginDevices(all []*podresources.ContainerDevices) []device {
 		}
 		for _, id := range entry.GetDeviceIds() {
 			if ref, form := parseDeviceID(id); form != unreadable || gpuResource.MatchString(resource) {
-				devices = append(devices, device{resource, id, form, ref})
+				devices = append(devices, device{resource: resource, id: id, form: form, ref: ref})
 			}
 		}
 	}

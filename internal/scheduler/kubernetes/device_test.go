@@ -284,3 +284,15 @@ func FuzzIDsAndAnnotations(f *testing.F) {
 		}
 	})
 }
+
+func TestAHoldingSaysHowItWasGranted(t *testing.T) {
+	claimant := claiming(draDriver, "gpu-3")
+	claimant.Containers[0].DynamicResources[0].ClaimName = "mine"
+	n := newNode(t).withoutAPI().start()
+	n.kubelet.set(claimant, listed("ml", "q", withGPUs("main", gpuA, gpuB+"::12", "nvidia7/gi1/vgpu0")))
+	var grants []ownership.Grant
+	for _, h := range n.list().Holdings {
+		grants = append(grants, h.Job.Grant)
+	}
+	assert.ElementsMatch(t, []ownership.Grant{{Claim: "mine", Driver: draDriver, Pool: "node1", Device: "gpu-3"}, {}, {Replica: "12"}, {Replica: "0"}}, grants)
+}

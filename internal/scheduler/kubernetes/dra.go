@@ -21,7 +21,7 @@ func claimedDevices(claims []*podresources.DynamicResource) []device {
 	for _, claim := range claims {
 		for _, r := range claim.GetClaimResources() {
 			if r.GetDriverName() == draDriver {
-				devices = append(devices, device{draDriver, r.GetDeviceName(), claimed, parseDRAName(r.GetDeviceName())})
+				devices = append(devices, device{draDriver, r.GetDeviceName(), claimed, parseDRAName(r.GetDeviceName()), claim.GetClaimName(), r.GetPoolName()})
 			}
 		}
 	}

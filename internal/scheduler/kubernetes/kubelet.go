@@ -80,7 +80,8 @@ func (k *kubelet) list(ctx context.Context) (map[podName][]container, error) {
 			if devices := append(pluginDevices(c.GetDevices()), claimedDevices(c.GetDynamicResources())...); len(devices) > 0 {
 				// The kubelet's order changes from one answer to the next, and two claims can name one device.
 				slices.SortFunc(devices, device.compare)
-				containers = append(containers, container{c.GetName(), slices.Compact(devices)})
+				devices = slices.CompactFunc(devices, func(a, b device) bool { return a.resource == b.resource && a.id == b.id })
+				containers = append(containers, container{c.GetName(), devices})
 			}
 		}
 		// Older kubelets list a finished pod beside its successor of the same name.
