@@ -32,8 +32,10 @@ type Novelty int
 const (
 	// New is a fault that has not been reported.
 	New Novelty = iota
-	// Corroborating is a fault that has been reported, but from a source that says less or is less sure.
+	// Corroborating is a fault that has been reported, but from a source that says less.
 	Corroborating
+	// Confirming is a verified fault that has been reported only as unverified.
+	Confirming
 	// Duplicate adds nothing.
 	Duplicate
 )
@@ -113,6 +115,9 @@ func (m *Merger) Add(f gpu.Fault, old bool) Novelty {
 			s.Unmatched--
 			if f.Source != gpu.SourceKernelLog && s.Verified || !f.Verified {
 				return Duplicate
+			}
+			if !s.Verified {
+				return Confirming
 			}
 			return Corroborating
 		}

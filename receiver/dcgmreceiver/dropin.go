@@ -106,6 +106,13 @@ func (d *dropIn) fault(f gpu.Fault, count int) {
 	}
 }
 
+// confirm is called as fault is, and counts what that has left out.
+func (d *dropIn) confirm(f gpu.Fault) {
+	if d.writer != nil && !d.textLog() {
+		d.fault(f, 1)
+	}
+}
+
 // write adds a collection's series to metrics. The snapshot is empty while the source is down.
 func (d *dropIn) write(now time.Time, snapshot gpu.Snapshot, metrics pmetric.Metrics) {
 	if d.writer != nil {

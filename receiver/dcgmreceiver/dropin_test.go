@@ -95,6 +95,10 @@ func TestAnXIDThatATenantMayHaveWrittenIsInNoDropInSeries(t *testing.T) {
 			totals := r.latest().Where("DCGM_EXP_XID_ERRORS_TOTAL")
 			assert.Equal(t, want, totals.Attr("gpu"))
 			assert.Equal(t, []float64{3}, totals.Where("", "xid", "31").Values(), "both sources have them, and they count once")
+
+			r.locked(func() { r.Signalled(r.began.Add(29*time.Second), 0, 0, 79) })
+			r.until(50 * time.Second)
+			assert.Equal(t, []float64{1}, r.latest().Where("DCGM_EXP_XID_ERRORS_TOTAL", "xid", "79").Values(), "DCGM has borne it out")
 		})
 	}
 }

@@ -138,6 +138,7 @@ func (r *dcgmReceiver) Start(ctx context.Context, host component.Host) (err erro
 		Wants:         r.config.Devices.wants,
 		DiscardEvents: r.nextLogs == nil,
 		OnFault:       r.dropIn.fault,
+		OnConfirm:     r.dropIn.confirm,
 		OnDrop:        func(events int) { r.telemetry.DcgmDroppedEvents.Add(context.Background(), int64(events)) },
 	}, time.Now())
 

@@ -61,6 +61,8 @@ type Options struct {
 	DiscardEvents bool
 	// OnFault is told of each fault that is reported, and how many occurrences it stands for.
 	OnFault func(f gpu.Fault, count int)
+	// OnConfirm is told of a verified fault that OnFault has had, or will have, as unverified.
+	OnConfirm func(f gpu.Fault)
 	// OnDrop is told how many events a full outbox has dropped.
 	OnDrop func(events int)
 }
@@ -177,12 +179,14 @@ func (m *Monitor) fault(f gpu.Fault, old bool, now time.Time) {
 		m.state.Health.Learn(f.Device, false)
 	}
 	m.state.Health.FollowClock(now)
-	novelty := m.state.Merger.Add(f, old)
-	if novelty == faultstream.Duplicate {
+	switch m.state.Merger.Add(f, old) {
+	case faultstream.Duplicate:
 		return
-	}
-	if novelty == faultstream.New {
+	case faultstream.New:
 		m.report(m.state.Folder.Add(f, now))
+	case faultstream.Confirming:
+		m.options.OnConfirm(f)
+	case faultstream.Corroborating:
 	}
 	entry := m.options.Catalogue.Judge(f)
 	m.state.Health.Fault(f, entry, old)
