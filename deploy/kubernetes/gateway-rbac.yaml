@@ -1,5 +1,5 @@
 # What gpu_quarantine asks of the API server. See docs/quarantine.md.
-# A dry run needs only get and list on nodes.
+# A dry run needs only get and list on nodes and, with evict, the reading that gateway-eviction-rbac.yaml allows.
 apiVersion: v1
 kind: Namespace
 metadata:
