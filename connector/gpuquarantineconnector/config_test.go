@@ -78,7 +78,7 @@ kubernetes:
 	} {
 		require.ErrorContains(t, err, key)
 	}
-	assert.ErrorContains(t, configtest.Load("{scheduler: none, dry_run: false}", createDefaultConfig()), "needs dry_run")
+	require.ErrorContains(t, configtest.Load("{scheduler: none, dry_run: false}", createDefaultConfig()), "needs dry_run")
 	assert.ErrorContains(t, configtest.Load("kubernetes: {evict: true, taint: {effect: PreferNoSchedule}}", createDefaultConfig()), "evict needs")
 }
 
