@@ -10,6 +10,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/event"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 	"github.com/otelcolgpu/otelcol-gpu/internal/receipt"
 )
 
@@ -26,12 +27,12 @@ type origin struct {
 }
 
 func originOf(resource pcommon.Resource, attributes pcommon.Map) origin {
-	return origin{receipt.Text(attributes, gpu.KeyCluster), receipt.Text(attributes, gpu.KeyNode), resource}
+	return origin{pdatautil.Text(attributes, gpu.KeyCluster), pdatautil.Text(attributes, gpu.KeyNode), resource}
 }
 
 // holderOf reads gpu.job.info, or a job's start or end. It is false if that names no job.
 func holderOf(attributes pcommon.Map) (ledger.Holder, bool) {
-	text := func(key string) string { return receipt.Text(attributes, key) }
+	text := func(key string) string { return pdatautil.Text(attributes, key) }
 	job := receipt.Job{ID: text(gpu.KeyJobID), RunID: text(receipt.KeyRunID), Verified: text(receipt.KeyVerified) == "true", Details: map[string]string{}}
 	for key, value := range attributes.All() {
 		if value.Type() == pcommon.ValueTypeStr && !slices.Contains(notDetails, key) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpucostconnector/internal/ledger"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 	"github.com/otelcolgpu/otelcol-gpu/internal/receipt"
 )
 
@@ -32,7 +33,7 @@ type point struct {
 	value      float64
 }
 
-func (p point) text(key string) string { return receipt.Text(p.attributes, key) }
+func (p point) text(key string) string { return pdatautil.Text(p.attributes, key) }
 
 // ratio is nil for a value that cannot be one.
 func (p point) ratio() *float64 {
@@ -123,7 +124,7 @@ func (b *bookkeeper) ConsumeMetrics(ctx context.Context, metrics pmetric.Metrics
 		for _, sm := range rm.ScopeMetrics().All() {
 			for _, m := range sm.Metrics().All() {
 				if read := readers[m.Name()]; read != nil {
-					for _, p := range pointsOf(m).All() {
+					for _, p := range pdatautil.NumberPoints(m).All() {
 						addPoint(collections, rm.Resource(), m.Name(), p, read)
 					}
 				}
@@ -178,15 +179,4 @@ func addPoint(collections map[moment]*collection, resource pcommon.Resource, nam
 		o.Labels[p.text(gpu.KeyJobID)] = true
 	}
 	c.origin = cmp.Or(c.origin, &from)
-}
-
-func pointsOf(m pmetric.Metric) pmetric.NumberDataPointSlice {
-	switch m.Type() {
-	case pmetric.MetricTypeSum:
-		return m.Sum().DataPoints()
-	case pmetric.MetricTypeGauge:
-		return m.Gauge().DataPoints()
-	default:
-		return pmetric.NewNumberDataPointSlice()
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpucostconnector/internal/ledger"
 	"github.com/otelcolgpu/otelcol-gpu/internal/event"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 	"github.com/otelcolgpu/otelcol-gpu/internal/receipt"
 )
 
@@ -23,9 +24,9 @@ func (b *bookkeeper) ConsumeLogs(ctx context.Context, logs plog.Logs) error {
 			for _, record := range sl.LogRecords().All() {
 				attributes := record.Attributes()
 				admitted := func() bool {
-					return receipt.Text(attributes, gpu.KeyUUID) != "" && b.admit(ctx, originOf(rl.Resource(), attributes))
+					return pdatautil.Text(attributes, gpu.KeyUUID) != "" && b.admit(ctx, originOf(rl.Resource(), attributes))
 				}
-				switch name := cmp.Or(record.EventName(), receipt.Text(attributes, event.KeyName)); name {
+				switch name := cmp.Or(record.EventName(), pdatautil.Text(attributes, event.KeyName)); name {
 				case "gpu.job.start", "gpu.job.end":
 					changed = admitted() && b.takeChange(record, name == "gpu.job.end") || changed
 				case "gpu.xid", "gpu.lost", "gpu.init_failed":
@@ -60,14 +61,14 @@ func (b *bookkeeper) takeChange(record plog.LogRecord, end bool) bool {
 		}
 	}
 	return ok && b.ledger.Apply(ledger.Change{
-		ID: receipt.Text(attributes, gpu.KeyRecordUID), Time: b.timeOf(record), Holder: holder, End: end,
-		UUID: receipt.Text(attributes, gpu.KeyUUID), Index: wholeNumber(attributes, gpu.KeyIndex),
+		ID: pdatautil.Text(attributes, gpu.KeyRecordUID), Time: b.timeOf(record), Holder: holder, End: end,
+		UUID: pdatautil.Text(attributes, gpu.KeyUUID), Index: wholeNumber(attributes, gpu.KeyIndex),
 	}, b.now())
 }
 
 func (b *bookkeeper) takeFault(record plog.LogRecord) bool {
 	attributes := record.Attributes()
-	text := func(key string) string { return receipt.Text(attributes, key) }
+	text := func(key string) string { return pdatautil.Text(attributes, key) }
 	// A tenant can get text into the kernel log, and must not get a refund by it.
 	return text("gpu.event.verified") != "false" && b.ledger.AddFault(text(gpu.KeyRecordUID), ledger.Fault{
 		Time: b.timeOf(record), UUID: text(gpu.KeyUUID), Instance: instanceOf(attributes), JobID: text(gpu.KeyJobID), RunID: text(receipt.KeyRunID),

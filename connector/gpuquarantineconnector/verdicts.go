@@ -16,6 +16,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/event"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/health"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 )
 
 const (
@@ -51,13 +52,6 @@ func vocabularyWhere(matches func(vocabulary) bool) (vocabulary, bool) {
 	return vocabulary{}, false
 }
 
-func text(attributes pcommon.Map, key string) string {
-	if value, ok := attributes.Get(key); ok {
-		return value.AsString()
-	}
-	return ""
-}
-
 // word is for text that will stand in a drain's reason or a node's condition. It leaves nothing
 // that a terminal, or a reader of scontrol's output, could take for more than text.
 func word(attributes pcommon.Map, key string) string {
@@ -66,13 +60,13 @@ func word(attributes pcommon.Map, key string) string {
 			return '_'
 		}
 		return r
-	}, clip.Text(text(attributes, key), maxWord))
+	}, clip.Text(pdatautil.Text(attributes, key), maxWord))
 }
 
 // sourceOf marks a name that it cuts, so that the rest cannot be that of a real node.
 func sourceOf(attributes pcommon.Map) policy.Source {
 	name := func(key string) string {
-		full := text(attributes, key)
+		full := pdatautil.Text(attributes, key)
 		if len(full) > maxName {
 			return clip.Text(full, maxName) + "…"
 		}
@@ -91,11 +85,11 @@ func (v vocabulary) verdict(attributes pcommon.Map) policy.Verdict {
 		}
 		return verdict
 	}
-	if index, err := strconv.Atoi(text(attributes, gpu.KeyIndex)); err == nil && index >= 0 {
+	if index, err := strconv.Atoi(pdatautil.Text(attributes, gpu.KeyIndex)); err == nil && index >= 0 {
 		verdict.Name = strconv.Itoa(index)
 	}
-	verdict.Code, _ = strconv.Atoi(text(attributes, keyXIDCode))
-	verdict.Action, verdict.Job = word(attributes, keyAction), clip.Text(text(attributes, gpu.KeyJobID), 2*maxName)
+	verdict.Code, _ = strconv.Atoi(pdatautil.Text(attributes, keyXIDCode))
+	verdict.Action, verdict.Job = word(attributes, keyAction), clip.Text(pdatautil.Text(attributes, gpu.KeyJobID), 2*maxName)
 	return verdict
 }
 
@@ -114,18 +108,18 @@ func changesIn(logs plog.Logs) (changes []policy.Change) {
 
 func changeOf(record plog.LogRecord) (policy.Change, bool) {
 	attributes := record.Attributes()
-	name := cmp.Or(record.EventName(), text(attributes, event.KeyName))
+	name := cmp.Or(record.EventName(), pdatautil.Text(attributes, event.KeyName))
 	v, ok := vocabularyWhere(func(v vocabulary) bool { return v.event == name })
 	if !ok {
 		return policy.Change{}, false
 	}
 	c := policy.Change{Source: sourceOf(attributes), Verdict: v.verdict(attributes), Time: record.Timestamp().AsTime(), Observed: record.ObservedTimestamp().AsTime()}
-	c.State = health.State(text(attributes, keyState))
-	if seconds, err := strconv.ParseFloat(text(attributes, nameBootTime), 64); err == nil {
+	c.State = health.State(pdatautil.Text(attributes, keyState))
+	if seconds, err := strconv.ParseFloat(pdatautil.Text(attributes, nameBootTime), 64); err == nil {
 		c.Boot = pastTime(seconds, max(record.Timestamp(), record.ObservedTimestamp()))
 	}
 	// An event is also sent when only the action changes.
-	if text(attributes, v.previousState) != string(c.State) {
+	if pdatautil.Text(attributes, v.previousState) != string(c.State) {
 		c.Since = c.Time
 	}
 	return c, c.ID != "" && slices.Contains(health.States, c.State)
@@ -214,7 +208,7 @@ func (all *collections) addMetric(m pmetric.Metric) {
 // addStatus leaves a device with no state unless one of its points is set.
 func (all *collections) addStatus(point pmetric.NumberDataPoint, set bool) {
 	attributes := point.Attributes()
-	class := policy.Class(text(attributes, keyType))
+	class := policy.Class(pdatautil.Text(attributes, keyType))
 	v, ok := vocabularyWhere(func(v vocabulary) bool { return v.class == class })
 	if !ok {
 		return
@@ -223,7 +217,7 @@ func (all *collections) addStatus(point pmetric.NumberDataPoint, set bool) {
 	if verdict.ID == "" || class == policy.Port && verdict.Name == "" {
 		return // another producer's
 	}
-	if state := health.State(text(attributes, keyState)); set && slices.Contains(health.States, state) {
+	if state := health.State(pdatautil.Text(attributes, keyState)); set && slices.Contains(health.States, state) {
 		verdict.State = state
 	}
 	if c := all.of(point); slices.Index(health.States, verdict.State) >= slices.Index(health.States, c.states[verdict.Device].State) {

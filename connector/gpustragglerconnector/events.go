@@ -14,6 +14,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpustragglerconnector/internal/metadata"
 	"github.com/otelcolgpu/otelcol-gpu/internal/event"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 )
 
 var advice = map[detect.Cause]string{
@@ -69,10 +70,10 @@ func (s spell) add(batch event.Batch, body string) pcommon.Map {
 	})
 	attributes.PutStr(gpu.KeyCluster, s.job.Cluster)
 	attributes.PutStr(gpu.KeyJobID, s.job.ID)
-	putText(attributes, keyRunID, s.job.Run)
+	pdatautil.PutText(attributes, keyRunID, s.job.Run)
 	attributes.PutInt("gpu.job.gpu_count", int64(s.gpus))
 	attributes.PutStr(s.name+".state", state)
-	putText(attributes, s.name+".end_reason", string(s.ending))
+	pdatautil.PutText(attributes, s.name+".end_reason", string(s.ending))
 	attributes.PutDouble(s.name+".duration", s.lasted().Seconds())
 	attributes.PutStr(s.name+".evidence", oneLine(s.evidence))
 	return attributes
@@ -88,16 +89,10 @@ func oneLine(s string) string {
 	}, s)
 }
 
-func putText(attributes pcommon.Map, key, value string) {
-	if value != "" {
-		attributes.PutStr(key, value)
-	}
-}
-
 func putPlace(attributes pcommon.Map, place detect.Place) {
 	attributes.PutStr(gpu.KeyNode, place.Node)
 	event.PutDevice(attributes, gpu.Device{UUID: place.UUID, Index: place.Index})
-	putText(attributes, keyRank, place.Rank)
+	pdatautil.PutText(attributes, keyRank, place.Rank)
 }
 
 func addStraggler(batch event.Batch, s *detect.Straggler) {
@@ -107,7 +102,7 @@ func addStraggler(batch event.Batch, s *detect.Straggler) {
 	}
 	attributes := episode.add(batch, stragglerBody(s, episode.lasted()))
 	putPlace(attributes, s.Place)
-	putText(attributes, keyModel, s.Model)
+	pdatautil.PutText(attributes, keyModel, s.Model)
 	attributes.PutStr("gpu.straggler.cause", string(s.Cause))
 	attributes.PutDouble("gpu.straggler.score", rounded(s.Score))
 	attributes.PutInt("gpu.straggler.job_count", int64(s.Jobs))
@@ -162,8 +157,8 @@ func addStall(batch event.Batch, s *detect.Stall) {
 		entry := suspects.AppendEmpty().SetEmptyMap()
 		entry.PutStr("kind", string(suspect.Kind))
 		putPlace(entry, suspect.Place)
-		putText(entry, keyRDMADevice, suspect.Port.Device)
-		putText(entry, keyRDMAPort, suspect.Port.Number)
+		pdatautil.PutText(entry, keyRDMADevice, suspect.Port.Device)
+		pdatautil.PutText(entry, keyRDMAPort, suspect.Port.Number)
 		entry.PutStr("evidence", oneLine(suspect.Evidence))
 	}
 }

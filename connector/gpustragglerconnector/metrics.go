@@ -8,6 +8,7 @@ import (
 
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpustragglerconnector/internal/detect"
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpustragglerconnector/internal/metadata"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 )
 
 // metrics writes the standings. The builder cannot flag a point, so the ends of series are built apart.
@@ -15,7 +16,7 @@ func (w *watcher) metrics(standings []detect.Standing) pmetric.Metrics {
 	live, ends := w.points(standings, false), w.points(standings, true)
 	for _, rm := range ends.ResourceMetrics().All() {
 		for _, m := range rm.ScopeMetrics().At(0).Metrics().All() {
-			for _, point := range pointsOf(m).All() {
+			for _, point := range pdatautil.NumberPoints(m).All() {
 				point.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(true))
 			}
 		}

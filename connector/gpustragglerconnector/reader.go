@@ -10,6 +10,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpustragglerconnector/internal/detect"
 	"github.com/otelcolgpu/otelcol-gpu/internal/clip"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 )
 
 const (
@@ -84,7 +85,7 @@ func (r *reader) readMetric(m pmetric.Metric) {
 		return
 	}
 	p := &r.point
-	for _, dataPoint := range pointsOf(m).All() {
+	for _, dataPoint := range pdatautil.NumberPoints(m).All() {
 		p.scan(dataPoint, in.by)
 		valid := p.number >= 0 && p.number <= math.MaxInt64 && dataPoint.ValueType() != pmetric.NumberDataPointValueTypeEmpty
 		if p.ended {
@@ -98,14 +99,6 @@ func (r *reader) readMetric(m pmetric.Metric) {
 			in.port(r.port(), p)
 		}
 	}
-}
-
-// pointsOf takes a gauge or a sum.
-func pointsOf(m pmetric.Metric) pmetric.NumberDataPointSlice {
-	if m.Type() == pmetric.MetricTypeSum {
-		return m.Sum().DataPoints()
-	}
-	return m.Gauge().DataPoints()
 }
 
 func (p *point) scan(dataPoint pmetric.NumberDataPoint, by string) {

@@ -18,6 +18,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/connector/gpustragglerconnector/internal/metadata"
 	"github.com/otelcolgpu/otelcol-gpu/internal/configtest"
 	"github.com/otelcolgpu/otelcol-gpu/internal/pdatatest"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 	"github.com/otelcolgpu/otelcol-gpu/internal/sim/fleet"
 )
 
@@ -166,7 +167,7 @@ func edit(metrics pmetric.Metrics, keep func(name string, point pmetric.NumberDa
 	for _, rm := range metrics.ResourceMetrics().All() {
 		for _, sm := range rm.ScopeMetrics().All() {
 			for _, m := range sm.Metrics().All() {
-				pointsOf(m).RemoveIf(func(point pmetric.NumberDataPoint) bool { return !keep(m.Name(), point) })
+				pdatautil.NumberPoints(m).RemoveIf(func(point pmetric.NumberDataPoint) bool { return !keep(m.Name(), point) })
 			}
 		}
 	}

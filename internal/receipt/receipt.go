@@ -18,6 +18,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/event"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 )
 
 // EventName is the name of the event.
@@ -218,13 +219,13 @@ func (r *Receipt) sentence() string {
 
 // Is reports whether a record is a receipt.
 func Is(record plog.LogRecord) bool {
-	return record.EventName() == EventName || Text(record.Attributes(), event.KeyName) == EventName
+	return record.EventName() == EventName || pdatautil.Text(record.Attributes(), event.KeyName) == EventName
 }
 
 // Read returns a receipt's id, and as much of the receipt as it takes to add it up.
 func Read(record plog.LogRecord) (id string, r Receipt, err error) {
 	attributes := record.Attributes()
-	text := func(key string) string { return Text(attributes, key) }
+	text := func(key string) string { return pdatautil.Text(attributes, key) }
 	r = Receipt{
 		Cluster: text(gpu.KeyCluster), Node: text(gpu.KeyNode), Reason: Reason(text(keyReason)), Currency: text(keyCurrency),
 		Job: Job{ID: text(gpu.KeyJobID), RunID: text(KeyRunID), Verified: text(KeyVerified) != "false", Details: map[string]string{}}, Figures: Figures{},
@@ -256,14 +257,6 @@ func Read(record plog.LogRecord) (id string, r Receipt, err error) {
 		return "", r, fmt.Errorf("it has no %s", GPUSeconds)
 	}
 	return id, r, nil
-}
-
-// Text is an attribute as text, or "" if it is absent.
-func Text(attributes pcommon.Map, key string) string {
-	if value, ok := attributes.Get(key); ok {
-		return value.AsString()
-	}
-	return ""
 }
 
 // Number reads an amount of either type.

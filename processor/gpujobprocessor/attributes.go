@@ -12,6 +12,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/node"
 	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 )
 
 const (
@@ -59,7 +60,7 @@ func adoptHost(rm pmetric.ResourceMetrics) {
 }
 
 func isOurs(resource pcommon.Resource) bool {
-	return textAt(resource.Attributes(), node.KeyServiceName) == node.ServiceName
+	return pdatautil.Text(resource.Attributes(), node.KeyServiceName) == node.ServiceName
 }
 
 // resource is for what the processor itself produces.

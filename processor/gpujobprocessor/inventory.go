@@ -8,6 +8,7 @@ import (
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 )
 
 // These are far more than a node has. They bound what a processor keeps that is misplaced on a gateway.
@@ -30,15 +31,15 @@ type sighting struct {
 }
 
 func sightingOf(s subject, attributes pcommon.Map) sighting {
-	address, _ := gpu.ParsePCIAddress(cmp.Or(textAt(attributes, gpu.KeyPCIAddress), textAt(attributes, "pci_bus_id")))
+	address, _ := gpu.ParsePCIAddress(cmp.Or(pdatautil.Text(attributes, gpu.KeyPCIAddress), pdatautil.Text(attributes, "pci_bus_id")))
 	seen := sighting{
 		device: gpu.Device{UUID: s.uuid, Index: s.index, Minor: numberAt(attributes, gpu.KeyMinor), PCI: address},
 		instance: gpu.Instance{
-			ID: s.instance, Profile: cmp.Or(textAt(attributes, gpu.KeyMIGProfile), textAt(attributes, "GPU_I_PROFILE")),
+			ID: s.instance, Profile: cmp.Or(pdatautil.Text(attributes, gpu.KeyMIGProfile), pdatautil.Text(attributes, "GPU_I_PROFILE")),
 			Slices: max(numberAt(attributes, gpu.KeyMIGSlices), 0), MaxSlices: max(numberAt(attributes, gpu.KeyMIGMaxSlices), 0),
 		},
 	}
-	if id := textAt(attributes, gpu.KeyHardwareID); isMIG(id) {
+	if id := pdatautil.Text(attributes, gpu.KeyHardwareID); isMIG(id) {
 		seen.instance.UUID = id
 	}
 	return seen

@@ -12,6 +12,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/event"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 )
 
 // joinLogs gives each event to the job that held its GPU when it happened.
@@ -67,7 +68,7 @@ func (o *owners) narrowToProcess(owner ownership.Owner, pid int, at time.Time) o
 
 // strikesWholeGPU is false for a fault that ends with one application, and for one that a tenant could have made up.
 func strikesWholeGPU(attributes pcommon.Map) bool {
-	return textAt(attributes, "gpu.event.verified") == "true" && gpu.Action(textAt(attributes, "gpu.action")).Exceeds(gpu.ActionRestartApplication)
+	return pdatautil.Text(attributes, "gpu.event.verified") == "true" && gpu.Action(pdatautil.Text(attributes, "gpu.action")).Exceeds(gpu.ActionRestartApplication)
 }
 
 // notifyJobs repeats a shared GPU's fault for each of its jobs. The copies have
@@ -76,7 +77,7 @@ func notifyJobs(fault plog.LogRecord, owner ownership.Owner, notices plog.LogRec
 	if owner.JobID() != gpu.JobShared {
 		return
 	}
-	uid := textAt(fault.Attributes(), gpu.KeyRecordUID)
+	uid := pdatautil.Text(fault.Attributes(), gpu.KeyRecordUID)
 	for i, holder := range owner.Holders {
 		sameJob := func(h ownership.Holder) bool { return h.ID == holder.ID }
 		if slices.IndexFunc(owner.Holders, sameJob) < i {

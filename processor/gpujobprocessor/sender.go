@@ -14,6 +14,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/node"
 	"github.com/otelcolgpu/otelcol-gpu/internal/ownership"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 )
 
 const (
@@ -96,21 +97,21 @@ func byAddress(text string) matcher {
 // claims are the ways in which a resource names its job, the most exact first.
 func (o *owners) claims(attributes pcommon.Map) (claims []matcher) {
 	byDetails := func(keys ...string) {
-		if !slices.ContainsFunc(keys, func(key string) bool { return textAt(attributes, key) == "" }) {
+		if !slices.ContainsFunc(keys, func(key string) bool { return pdatautil.Text(attributes, key) == "" }) {
 			claims = append(claims, func(job *ownership.Job) bool {
-				return !slices.ContainsFunc(keys, func(key string) bool { return job.Details[key] != textAt(attributes, key) })
+				return !slices.ContainsFunc(keys, func(key string) bool { return job.Details[key] != pdatautil.Text(attributes, key) })
 			})
 		}
 	}
 	byDetails(ownership.KeyPodUID)
 	byDetails(ownership.KeyNamespace, ownership.KeyPod)
 	byDetails(ownership.KeyNamespace, ownership.KeyPod, ownership.KeyContainer)
-	if id := textAt(attributes, "container.id"); id != "" {
+	if id := pdatautil.Text(attributes, "container.id"); id != "" {
 		claims = append(claims, func(job *ownership.Job) bool { return job.ContainerID == id })
 	}
 	byDetails(ownership.KeySlurmJobID)
 	// The prometheus receiver gives its target's address here.
-	if address := textAt(attributes, "server.address"); address != "" {
+	if address := pdatautil.Text(attributes, "server.address"); address != "" {
 		claims = append(claims, byAddress(address))
 	}
 	// A pid is a last resort, since one from inside a container is not the host's.
@@ -136,7 +137,7 @@ func (o *owners) gpusOf(holdings []ownership.Holding) (gpus []gpu.Device) {
 
 // put replaces the join labels. A gpu_uuid that is one of the sender's own GPUs stands, as on Triton's series.
 func (s sender) put(attributes pcommon.Map) {
-	gpus, named := s.gpus, textAt(attributes, gpu.KeyUUID)
+	gpus, named := s.gpus, pdatautil.Text(attributes, gpu.KeyUUID)
 	if i := slices.IndexFunc(gpus, func(d gpu.Device) bool { return d.UUID == named }); i >= 0 {
 		gpus = gpus[i : i+1]
 		attributes.Remove(gpu.KeyUUID)

@@ -113,10 +113,3 @@ func numberAt(attributes pcommon.Map, key string) int {
 	}
 	return -1
 }
-
-func textAt(attributes pcommon.Map, key string) string {
-	if value, ok := attributes.Get(key); ok {
-		return value.AsString()
-	}
-	return ""
-}

@@ -12,6 +12,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/faultstream"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/health"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 	"github.com/otelcolgpu/otelcol-gpu/internal/xid"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/metadata"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/monitor"
@@ -133,14 +134,14 @@ func (r *dcgmReceiver) addFault(batch event.Batch, record faultstream.Record) {
 	attributes.PutInt(keyCount, int64(record.Count))
 	attributes.PutBool("gpu.event.verified", f.Verified)
 	attributes.PutStr(keySource, string(f.Source))
-	putText(attributes, "log.record.original", f.Original)
+	pdatautil.PutText(attributes, "log.record.original", f.Original)
 	putNumber(attributes, keyLink, f.Link)
 	if f.Fatality != "" {
 		attributes.PutBool("gpu.event.fatal", f.Fatality == gpu.Fatal)
 	}
 	if f.Kind == gpu.KindSXID {
 		attributes.PutInt("gpu.sxid.code", int64(f.Code))
-		putText(attributes, "gpu.switch.pci.address", string(f.Device.PCI))
+		pdatautil.PutText(attributes, "gpu.switch.pci.address", string(f.Device.PCI))
 		return
 	}
 
@@ -156,7 +157,7 @@ func (r *dcgmReceiver) addFault(batch event.Batch, record faultstream.Record) {
 	if f.PID != 0 {
 		attributes.PutInt(gpu.KeyPID, int64(f.PID))
 	}
-	putText(attributes, "process.executable.name", f.Process)
+	pdatautil.PutText(attributes, "process.executable.name", f.Process)
 }
 
 func (r *dcgmReceiver) addChange(batch event.Batch, c health.Change) {
@@ -182,14 +183,8 @@ func (r *dcgmReceiver) addChange(batch event.Batch, c health.Change) {
 // putDevice includes what a warranty claim needs.
 func putDevice(attributes pcommon.Map, d gpu.Device) {
 	event.PutDevice(attributes, d)
-	putText(attributes, gpu.KeyPCIAddress, string(d.PCI))
-	putText(attributes, "hw.serial_number", d.Serial)
-}
-
-func putText(attributes pcommon.Map, key, text string) {
-	if text != "" {
-		attributes.PutStr(key, text)
-	}
+	pdatautil.PutText(attributes, gpu.KeyPCIAddress, string(d.PCI))
+	pdatautil.PutText(attributes, "hw.serial_number", d.Serial)
 }
 
 func putNumber(attributes pcommon.Map, key string, n *int) {

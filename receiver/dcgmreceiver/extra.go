@@ -16,6 +16,7 @@ import (
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/field"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/metadata"
 )
 
@@ -108,7 +109,7 @@ func (e extra) row() row {
 func (b *builder) extraPoints(e *extra) pmetric.NumberDataPointSlice {
 	for _, m := range b.extras.All() {
 		if m.Name() == e.Name {
-			return pointsOf(m)
+			return pdatautil.NumberPoints(m)
 		}
 	}
 	m := b.extras.AppendEmpty()
@@ -141,10 +142,10 @@ func (s *subject) put(attributes pcommon.Map) {
 	}
 	if s.instance.ID != gpu.WholeGPU {
 		attributes.PutInt(gpu.KeyMIGInstance, int64(s.instance.ID))
-		putText(attributes, gpu.KeyMIGProfile, s.instance.Profile)
+		pdatautil.PutText(attributes, gpu.KeyMIGProfile, s.instance.Profile)
 	}
 	if s.link != noLink {
 		attributes.PutInt(keyLink, s.link)
 	}
-	putText(attributes, keyText, s.text)
+	pdatautil.PutText(attributes, keyText, s.text)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/health"
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/metadata"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/dcgmreceiver/internal/monitor"
 )
@@ -174,7 +175,7 @@ func (w *metricsWriter) endStopped(metrics pmetric.Metrics) {
 		byName := map[string]pmetric.Metric{}
 		for _, m := range ended.All() {
 			byName[m.Name()] = m
-			for _, point := range pointsOf(m).All() {
+			for _, point := range pdatautil.NumberPoints(m).All() {
 				point.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(true))
 			}
 		}
@@ -185,17 +186,10 @@ func (w *metricsWriter) endStopped(metrics pmetric.Metrics) {
 		live := metrics.ResourceMetrics().At(0).ScopeMetrics().At(0).Metrics()
 		for _, m := range live.All() {
 			if end, ok := byName[m.Name()]; ok {
-				pointsOf(end).MoveAndAppendTo(pointsOf(m))
+				pdatautil.NumberPoints(end).MoveAndAppendTo(pdatautil.NumberPoints(m))
 			}
 		}
-		ended.RemoveIf(func(m pmetric.Metric) bool { return pointsOf(m).Len() == 0 })
+		ended.RemoveIf(func(m pmetric.Metric) bool { return pdatautil.NumberPoints(m).Len() == 0 })
 		ended.MoveAndAppendTo(live)
 	}
-}
-
-func pointsOf(m pmetric.Metric) pmetric.NumberDataPointSlice {
-	if m.Type() == pmetric.MetricTypeSum {
-		return m.Sum().DataPoints()
-	}
-	return m.Gauge().DataPoints()
 }

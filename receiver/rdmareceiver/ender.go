@@ -4,6 +4,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/xpdata/xhash"
+
+	"github.com/otelcolgpu/otelcol-gpu/internal/pdatautil"
 )
 
 // ender gives each series that stops one NoRecordedValue point. Without it,
@@ -23,7 +25,7 @@ func (e *ender) endStopped(metrics pmetric.Metrics, now pcommon.Timestamp) {
 	current := map[string]pmetric.NumberDataPointSlice{}
 	if metrics.DataPointCount() > 0 {
 		for _, m := range metricsOf(metrics).All() {
-			current[m.Name()] = numberPoints(m)
+			current[m.Name()] = pdatautil.NumberPoints(m)
 		}
 	}
 	metricsOf(*previous).RemoveIf(func(m pmetric.Metric) bool {
@@ -34,13 +36,13 @@ func (e *ender) endStopped(metrics pmetric.Metrics, now pcommon.Timestamp) {
 				live[xhash.MapHash(point.Attributes())] = true
 			}
 		}
-		numberPoints(m).RemoveIf(func(point pmetric.NumberDataPoint) bool {
+		pdatautil.NumberPoints(m).RemoveIf(func(point pmetric.NumberDataPoint) bool {
 			point.SetTimestamp(now)
 			point.SetFlags(point.Flags().WithNoRecordedValue(true))
 			return live[xhash.MapHash(point.Attributes())]
 		})
 		if goesOn {
-			numberPoints(m).MoveAndAppendTo(points)
+			pdatautil.NumberPoints(m).MoveAndAppendTo(points)
 		}
 		return goesOn
 	})
@@ -53,11 +55,4 @@ func (e *ender) endStopped(metrics pmetric.Metrics, now pcommon.Timestamp) {
 
 func metricsOf(metrics pmetric.Metrics) pmetric.MetricSlice {
 	return metrics.ResourceMetrics().At(0).ScopeMetrics().At(0).Metrics()
-}
-
-func numberPoints(m pmetric.Metric) pmetric.NumberDataPointSlice {
-	if m.Type() == pmetric.MetricTypeGauge {
-		return m.Gauge().DataPoints()
-	}
-	return m.Sum().DataPoints()
 }
