@@ -231,10 +231,7 @@ func (b *bookkeeper) save(ctx context.Context) {
 		return
 	}
 	b.deliverable = issued - b.sent
-	select {
-	case b.posted <- struct{}{}:
-	default:
-	}
+	lifecycle.Wake(b.posted)
 }
 
 // deliver sends the stored receipts, for as long as it takes.

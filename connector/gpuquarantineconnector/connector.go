@@ -48,10 +48,7 @@ type quarantine struct {
 type signal chan struct{}
 
 func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+	lifecycle.Wake(s)
 }
 
 func newQuarantine(set connector.Settings, config *Config, next consumer.Logs) (*quarantine, error) {

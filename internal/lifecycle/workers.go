@@ -58,3 +58,12 @@ func (w *Workers) Stop(ctx context.Context) {
 	case <-time.After(stopWait):
 	}
 }
+
+// Wake tells a worker that there is work, and never waits. With room for one
+// in the channel, any number of calls meanwhile wake it once.
+func Wake(worker chan<- struct{}) {
+	select {
+	case worker <- struct{}{}:
+	default:
+	}
+}

@@ -18,10 +18,12 @@ import (
 
 // ownNeeds is only what the health rules need, if our own metrics go nowhere.
 func (r *dcgmReceiver) ownNeeds() gpu.Request {
-	needs := fieldTable(metadata.MetricsConfig{}, false, nil).request()
+	var needs gpu.Request
 	if r.nextMetrics != nil && r.config.otel() {
 		needs = r.table.request()
 		needs.SpreadInterval, needs.Processes = r.config.FastSamplingInterval, r.config.Metrics.GpuProcessMemoryUsage.Enabled
+	} else {
+		needs = fieldTable(metadata.MetricsConfig{}, false, nil).request()
 	}
 	return needs.With(gpu.Request{Interval: r.config.CollectionInterval, Fields: profiling.Fields})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/event"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/health"
+	"github.com/otelcolgpu/otelcol-gpu/internal/lifecycle"
 	"github.com/otelcolgpu/otelcol-gpu/internal/rdma"
 	"github.com/otelcolgpu/otelcol-gpu/receiver/rdmareceiver/internal/metadata"
 )
@@ -32,10 +33,7 @@ func (r *rdmaReceiver) post(ctx context.Context, events []rdma.Event) {
 		r.state.Outbox = slices.Delete(r.state.Outbox, r.sending, r.sending+over)
 		r.telemetry.RdmaDroppedEvents.Add(ctx, int64(over))
 	}
-	select {
-	case r.pending <- struct{}{}:
-	default:
-	}
+	lifecycle.Wake(r.pending)
 }
 
 func (r *rdmaReceiver) sendEvents(ctx context.Context) {

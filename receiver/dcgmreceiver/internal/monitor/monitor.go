@@ -14,6 +14,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/health"
 	"github.com/otelcolgpu/otelcol-gpu/internal/kernellog"
+	"github.com/otelcolgpu/otelcol-gpu/internal/lifecycle"
 	"github.com/otelcolgpu/otelcol-gpu/internal/xid"
 )
 
@@ -101,15 +102,8 @@ func New(state State, options Options, now time.Time) *Monitor {
 		options: options, state: state, holdUntil: now.Add(backlogQuiet),
 		Pending: make(chan struct{}, 1), Dirty: make(chan struct{}, 1), Urgent: make(chan struct{}, 1),
 	}
-	signal(m.Pending)
+	lifecycle.Wake(m.Pending)
 	return m
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // WithState lends out the state, for reading.
@@ -146,7 +140,7 @@ func (m *Monitor) KernelEntry(entry kernellog.Entry, now time.Time) {
 	for _, f := range entry.Faults {
 		m.fault(f, entry.Backlog, now)
 	}
-	signal(m.Dirty)
+	lifecycle.Wake(m.Dirty)
 }
 
 // XIDBatch takes a stretch of a source's cache, which may repeat what it has had.
@@ -163,7 +157,7 @@ func (m *Monitor) XIDBatch(source gpu.Source, batch gpu.XIDBatch, now time.Time)
 	for _, f := range m.state.DCGM.Take(batch, now) {
 		m.state.Health.Learn(f.Device, m.options.Wants(f.Device))
 		m.fault(f, now.Sub(f.Time) > oldXID, now)
-		signal(m.Dirty)
+		lifecycle.Wake(m.Dirty)
 	}
 }
 
@@ -313,7 +307,7 @@ func (m *Monitor) Observe(o Observation, now time.Time) []Status {
 			status.XIDs = maps.Clone(count.ByCategory)
 		} else {
 			count.Begun = true
-			signal(m.Dirty)
+			lifecycle.Wake(m.Dirty)
 		}
 		statuses = append(statuses, status)
 	}

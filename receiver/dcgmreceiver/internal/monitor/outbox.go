@@ -7,6 +7,7 @@ import (
 	"github.com/otelcolgpu/otelcol-gpu/internal/faultstream"
 	"github.com/otelcolgpu/otelcol-gpu/internal/gpu"
 	"github.com/otelcolgpu/otelcol-gpu/internal/health"
+	"github.com/otelcolgpu/otelcol-gpu/internal/lifecycle"
 )
 
 const (
@@ -68,7 +69,7 @@ func (m *Monitor) worth(e Event) int {
 }
 
 func (m *Monitor) post(e Event) {
-	signal(m.Dirty)
+	lifecycle.Wake(m.Dirty)
 	if m.options.DiscardEvents {
 		return
 	}
@@ -91,9 +92,9 @@ func (m *Monitor) post(e Event) {
 		}
 		m.options.OnDrop(1)
 	}
-	signal(m.Pending)
+	lifecycle.Wake(m.Pending)
 	if m.refused && e.Change != nil {
-		signal(m.Urgent)
+		lifecycle.Wake(m.Urgent)
 	}
 }
 
@@ -118,7 +119,7 @@ func (m *Monitor) Sent() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state.Outbox.Sending, m.refused = nil, false
-	signal(m.Dirty)
+	lifecycle.Wake(m.Dirty)
 }
 
 // Refused says that the events from Outgoing will have to be sent again.
@@ -126,7 +127,7 @@ func (m *Monitor) Refused() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.refused = true
-	signal(m.Urgent)
+	lifecycle.Wake(m.Urgent)
 }
 
 // Overtaking returns, once each, the verdicts that wait behind a refused batch. They keep their places too.
