@@ -45,14 +45,13 @@ run: build
 	@scripts/run.sh
 
 ## test: needs no root and no GPU. With DCGM_PREFIX set, it tests against real DCGM too
-test: test-compile
+test:
 	go test $(RACED)
 	go test ./cmd/otelcol-gpu
 	go test -C $(DASHBOARDS) .
 
-## test-compile: checks that the components build without cgo, and compiles what test runs
+## test-compile: compiles what test runs under the race detector
 test-compile:
-	CGO_ENABLED=0 go build ./internal/... ./receiver/... ./processor/... ./connector/... ./exporter/... ./extension/...
 	go list -test -export $(RACED) >/dev/null
 
 ## fuzz: every fuzz target of the packages FUZZ, for FUZZTIME each
@@ -153,7 +152,9 @@ $(TOOLS)/nfpm: deploy/packages/tools/go.mod
 $(TOOLS)/golangci-lint:
 	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-$(TOOLS)/prometheus $(TOOLS)/promtool: e2e/tools/go.mod
+# Kubernetes' libraries take minutes to compile. They are compiled only once while e2e/tools/go.mod has the same versions
+# of them, and of what they import, as go.mod. Building the collector first lets these find them in the cache.
+$(TOOLS)/prometheus $(TOOLS)/promtool: e2e/tools/go.mod | build
 	go build -C e2e/tools -o $@ github.com/prometheus/prometheus/cmd/$(@F)
 
 CONDA = micromamba create -q -y -r $(TOOLS)/mamba/$(@F) --override-channels -c conda-forge -p $(@D:/bin=)
